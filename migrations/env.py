@@ -1,0 +1,13 @@
+"""Run through `ichtriage migrate`, which supplies the connection."""
+
+from alembic import context
+
+from ichtriage.worklist.tables import Base
+
+context.configure(
+    connection=context.config.attributes["connection"],
+    target_metadata=Base.metadata,
+    render_as_batch=True,
+)
+with context.begin_transaction():
+    context.run_migrations()

@@ -1,0 +1,3 @@
+from ichtriage.cli.main import main
+
+main()

@@ -1,0 +1,166 @@
+"""For admins: shadow mode, the outbox, unmatched orders, bulk closing and the audit trail."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+from pydantic import BaseModel, ConfigDict, StrictBool
+from sqlalchemy import select
+
+from ichtriage.api.auth import Admin
+from ichtriage.api.fields import Body, Moment, RowId, Text
+from ichtriage.errors import NotFoundError
+from ichtriage.worklist import alerts, switches, upkeep
+from ichtriage.worklist.alerts import Backlog, State
+from ichtriage.worklist.tables import Alert, AuditEvent, Order, Study
+
+router = APIRouter(prefix="/api/v1/admin", tags=["admin"])
+SHOWN = 500
+
+
+class Row(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class SwitchBody(Body):
+    on: StrictBool
+
+
+@router.put("/shadow-mode", status_code=204)
+def set_shadow_mode(access: Admin, body: SwitchBody) -> None:
+    """Takes effect at once, in every process."""
+    with access.database.write(access.caller.name) as tx:
+        switches.set_shadow(tx, body.on)
+
+
+class AlertRow(Row):
+    id: int
+    message_id: str
+    destination: str
+    kind: alerts.Kind
+    state: State
+    created_at: datetime
+    attempts: int
+    last_error: str | None
+    accession_number: str = ""
+
+
+class Outbox(BaseModel):
+    destinations: list[Backlog]
+    items: list[AlertRow]
+
+
+@router.get("/outbox")
+def outbox(access: Admin, state: State | None = None) -> Outbox:
+    """Each destination's backlog, and the newest alerts."""
+    query = select(Alert, Study.accession_number).join(Study).order_by(Alert.id.desc()).limit(SHOWN)
+    with access.database.read() as tx:
+        rows = tx.session.execute(query.where(Alert.state == state) if state else query)
+        items = [
+            AlertRow.model_validate(alert).model_copy(update={"accession_number": accession})
+            for alert, accession in rows
+        ]
+        return Outbox(destinations=alerts.backlogs(tx), items=items)
+
+
+class PauseBody(SwitchBody):
+    destination: Text
+
+
+@router.put("/outbox/pause", status_code=204)
+def pause(access: Admin, body: PauseBody) -> None:
+    """Hold back a destination's alerts, or let them go again."""
+    if body.destination not in access.database.settings.destinations:
+        raise NotFoundError("no destination has this name")
+    with access.database.write(access.caller.name) as tx:
+        switches.set_paused(tx, body.destination, body.on)
+
+
+@router.post("/outbox/{alert_id}/replay", status_code=204)
+def replay(access: Admin, alert_id: RowId) -> None:
+    """Send an alert now, or again, under the same id. A stale one is still held back."""
+    with access.database.write(access.caller.name) as tx:
+        alerts.replay(tx, alert_id)
+
+
+@router.post("/outbox/{alert_id}/discard", status_code=204)
+def discard(access: Admin, alert_id: RowId) -> None:
+    """Give up on an alert."""
+    with access.database.write(access.caller.name) as tx:
+        alerts.discard(tx, alert_id)
+
+
+class UnmatchedOrder(Row):
+    accession_number: str
+    patient_id: str
+    received_at: datetime
+    is_stat: bool
+    is_cancelled: bool
+    reported_at: datetime | None
+    accession_under_other_patient: bool = False
+
+
+class Unmatched(BaseModel):
+    items: list[UnmatchedOrder]
+
+
+@router.get("/unmatched")
+def unmatched(access: Admin) -> Unmatched:
+    """The newest HL7 orders and reports that match no study by accession number and patient."""
+    known = select(Study.id).where(
+        Study.accession_number == Order.accession_number, Study.accession_number != ""
+    )
+    query = (
+        select(Order, known.exists()).where(Order.matched_at.is_(None)).order_by(Order.id.desc())
+    )
+    with access.database.read() as tx:
+        items = [
+            UnmatchedOrder.model_validate(order).model_copy(
+                update={"accession_under_other_patient": other}
+            )
+            for order, other in tx.session.execute(query.limit(SHOWN))
+        ]
+    return Unmatched(items=items)
+
+
+class CloseBody(Body):
+    performed_before: Moment
+
+
+class Closed(BaseModel):
+    closed: int
+
+
+@router.post("/close")
+def close(access: Admin, body: CloseBody) -> Closed:
+    """Take old unread studies off the list. Suspected bleeds and unscored studies stay."""
+    return Closed(
+        closed=upkeep.close_before(access.database, body.performed_before, access.caller.name)
+    )
+
+
+class AuditRow(Row):
+    id: int
+    at: datetime
+    study_id: int | None
+    actor: str
+    action: str
+    facts: dict[str, Any]
+
+
+class Audit(BaseModel):
+    items: list[AuditRow]
+
+
+@router.get("/audit")
+def audit(
+    access: Admin,
+    after: Annotated[int, Query(ge=0, lt=2**63)] = 0,
+    study_instance_uid: str | None = None,
+) -> Audit:
+    """The audit trail, views included, from the oldest. Pass the last id as `after` for more."""
+    query = select(AuditEvent).where(AuditEvent.id > after).order_by(AuditEvent.id).limit(SHOWN)
+    with access.database.read() as tx:
+        if study_instance_uid:
+            query = query.where(AuditEvent.study_id == tx.study(study_instance_uid, lock=False).id)
+        return Audit(items=[AuditRow.model_validate(event) for event in tx.session.scalars(query)])

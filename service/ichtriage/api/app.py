@@ -1,0 +1,122 @@
+"""The FastAPI application, and the process that serves it."""
+
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.cors import CORSMiddleware
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+
+from ichtriage import DISCLAIMER, __version__, network
+from ichtriage.api import admin, figures, operations, overreads, polling, stow, studies
+from ichtriage.api.auth import Anyone, Authenticator
+from ichtriage.api.fields import Problem
+from ichtriage.api.guard import Guard
+from ichtriage.api.slices import SliceDrawer
+from ichtriage.errors import ConflictError, IchtriageError, NotFoundError
+from ichtriage.intake.receiver import Receiver
+from ichtriage.intake.spool import open_spool
+from ichtriage.logs import log
+from ichtriage.triage.wakeup import open_wakeup
+from ichtriage.worklist.database import Database, DatabaseUnavailableError
+
+PAGES = Path(__file__).parents[1] / "web"
+
+
+async def _refusal(_request: Request, error: Exception) -> JSONResponse:
+    if isinstance(error, DatabaseUnavailableError):
+        log.warning("database_unavailable", cause=str(error))
+        return JSONResponse({"detail": "the database is unavailable"}, 503)
+    if isinstance(error, RequestValidationError):
+        faults = (f"{'.'.join(map(str, f['loc']))}: {f['msg']}" for f in error.errors()[:5])
+        return JSONResponse({"detail": ascii("; ".join(faults))[1:-1]}, 422)
+    status = (
+        404
+        if isinstance(error, NotFoundError)
+        else 409
+        if isinstance(error, ConflictError)
+        else 422
+    )
+    return JSONResponse({"detail": str(error)}, status)
+
+
+def create_app(database: Database) -> FastAPI:
+    settings, spool = database.settings, open_spool(database.settings)
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        yield
+        app.state.drawer.close()
+
+    app = FastAPI(
+        title="ichtriage",
+        version=__version__,
+        description=DISCLAIMER,
+        # Its viewers load scripts from outside, and the schema is served below, behind a token.
+        openapi_url=None,
+        responses={"4XX": {"model": Problem}},
+        lifespan=lifespan,
+    )
+    app.state.database = database
+    app.state.authenticator = Authenticator(settings)
+    app.state.rendered = polling.RenderedStudies()
+    app.state.drawer = SliceDrawer(spool)
+    app.state.receiver = Receiver(database, spool, open_wakeup(settings))
+    for module in (polling, studies, overreads, figures, admin, stow, operations):
+        app.include_router(module.router)
+    app.add_exception_handler(IchtriageError, _refusal)
+    app.add_exception_handler(RequestValidationError, _refusal)
+
+    @app.get("/openapi.json", include_in_schema=False)
+    def openapi(_access: Anyone) -> dict[str, Any]:
+        return app.openapi()
+
+    # The pages are code alone. All that they show comes from the API, with the user's token.
+    @app.get("/", include_in_schema=False)
+    def index() -> FileResponse:
+        return FileResponse(PAGES / "index.html")
+
+    app.mount("/web", StaticFiles(directory=PAGES))
+    app.add_middleware(Guard)
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["GET", "POST", "PUT"],
+            allow_headers=["Authorization", "Content-Type", "If-None-Match"],
+            expose_headers=["ETag"],
+        )
+    return app
+
+
+def run_api(database: Database, stop: threading.Event) -> None:
+    settings = database.settings
+    if settings.https_cert:
+        network.server_tls(settings.https_cert, settings.https_key)
+    listening = network.listen("HTTP", settings.host, settings.http_port)
+    config = uvicorn.Config(
+        create_app(database),
+        ssl_certfile=settings.https_cert,
+        ssl_keyfile=settings.https_key,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        ws="none",
+        timeout_graceful_shutdown=10,
+        timeout_keep_alive=30,
+    )
+    server = uvicorn.Server(config)
+
+    def stop_with_the_process() -> None:
+        stop.wait()
+        server.should_exit = True
+
+    threading.Thread(target=stop_with_the_process, daemon=True).start()
+    log.info("serving", http_port=settings.http_port)
+    server.run([listening])

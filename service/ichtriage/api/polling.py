@@ -1,0 +1,141 @@
+"""What worklist software polls."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, Field
+
+from ichtriage.api.auth import VIEWERS, Access, Anyone, Credentials, Viewer
+from ichtriage.inference.verdict import Status
+from ichtriage.roles import Role
+from ichtriage.worklist import health, listing, switches, views
+from ichtriage.worklist.database import Database, Transaction
+from ichtriage.worklist.listing import Change, Filter
+from ichtriage.worklist.priority import Priority
+from ichtriage.worklist.views import StudySummary
+
+router = APIRouter(prefix="/api/v1", tags=["worklist"])
+MAX_LIMIT = 5000
+CACHED_STUDIES = 10_000
+Limit = Annotated[int, Query(ge=1, le=MAX_LIMIT)]
+
+
+class Worklist(BaseModel):
+    items: list[StudySummary]
+    next_cursor: str | None
+    scoring_alive: bool = Field(description="False means that new bleeds are not being found.")
+    shadow_mode: bool
+
+
+@dataclass(frozen=True)
+class _Rendered:
+    json: bytes
+    digest: bytes
+    cursor: str
+
+
+@dataclass
+class RenderedStudies:
+    """Each study's JSON, kept for as long as its stamp stays the same."""
+
+    _known: dict[tuple[int, bool], tuple[int, _Rendered]] = field(default_factory=dict)
+
+    def of(self, tx: Transaction, page: list[tuple[int, int]], *, blinded: bool) -> list[_Rendered]:
+        if len(self._known) > CACHED_STUDIES:
+            self._known = {}
+        found = {}
+        for id_, stamp in page:
+            if (known := self._known.get((id_, blinded))) and known[0] == stamp:
+                found[id_] = known[1]
+        if missing := [id_ for id_, _ in page if id_ not in found]:
+            for study, cursor in listing.load(tx, missing):
+                body = views.summary(study, tx.now, blinded=blinded).model_dump_json().encode()
+                found[study.id] = _Rendered(body, hashlib.sha256(body).digest()[:8], cursor)
+                # A claim lapses with time alone.
+                if study.claimed_by is None:
+                    self._known[study.id, blinded] = study.stamp, found[study.id]
+        return [found[id_] for id_, _ in page]
+
+
+@router.get("/worklist", response_model=Worklist, responses={304: {"description": "No change."}})
+def worklist(
+    request: Request,
+    credentials: Credentials,
+    limit: Limit = 100,
+    cursor: str | None = None,
+    view: Annotated[
+        Literal["head", "all"], Query(description="`all` adds what is not head CT.")
+    ] = "head",
+    status: Status | None = None,
+    priority: Priority | None = None,
+    q: Annotated[str | None, Query(max_length=200, description="Name, ID or accession.")] = None,
+) -> Response:
+    """The open studies in reading order. Send `If-None-Match` to get 304 if nothing has changed."""
+    state = request.app.state
+    database: Database = state.database
+    with database.read() as tx:
+        access = Access(state.authenticator.require(tx, credentials, *VIEWERS), database)
+        if status:
+            access.refuse_if_blinded()
+        wanted = Filter(view == "all", status, priority, q)
+        page, has_more = listing.page(tx, wanted, limit=limit, cursor=cursor)
+        items = state.rendered.of(tx, page, blinded=access.is_blinded)
+        rest = {
+            "next_cursor": items[-1].cursor if has_more else None,
+            "scoring_alive": health.problem_of(tx, "worker") is None,
+            "shadow_mode": switches.in_shadow(tx),
+        }
+    tail = json.dumps(rest).encode()[1:]
+    digest = hashlib.sha256(b"".join(item.digest for item in items) + tail).hexdigest()
+    etag = f'"{digest[:24]}"'
+    if etag in request.headers.get("if-none-match", ""):
+        return Response(status_code=304, headers={"ETag": etag})
+    body = b'{"items":[' + b",".join(item.json for item in items) + b"]," + tail
+    return Response(body, media_type="application/json", headers={"ETag": etag})
+
+
+class Found(BaseModel):
+    items: list[StudySummary]
+
+
+@router.get("/studies")
+def find_studies(access: Viewer, accession_number: Annotated[str, Query(min_length=1)]) -> Found:
+    """The studies with this accession number, open or not."""
+    with access.database.read() as tx:
+        studies = listing.by_accession(tx, accession_number)
+        return Found(items=[views.summary(s, tx.now, blinded=access.is_blinded) for s in studies])
+
+
+class Feed(BaseModel):
+    items: list[Change]
+    next_after: int
+
+
+@router.get("/events")
+def events(
+    access: Viewer,
+    after: Annotated[int, Query(ge=0, lt=2**63)] = 0,
+    limit: Limit = 500,
+    latest: Annotated[bool, Query(description="Skip the past: give only `next_after`.")] = False,
+) -> Feed:
+    """Every change to a study, in the order committed. Pass `next_after` back, and miss none."""
+    with access.database.read() as tx:
+        if latest:
+            return Feed(items=[], next_after=listing.last_change(tx))
+        items = listing.changes(tx, after=after, limit=limit, blinded=access.is_blinded)
+    return Feed(items=items, next_after=items[-1].id if items else after)
+
+
+class Me(BaseModel):
+    name: str
+    role: Role
+    blinded: bool
+
+
+@router.get("/me")
+def me(access: Anyone) -> Me:
+    """Whose token this is."""
+    return Me(name=access.caller.name, role=access.caller.role, blinded=access.is_blinded)

@@ -1,0 +1,151 @@
+"""Commands that change the stored data: tokens, retries, retention, backups and exports."""
+
+import getpass
+import os
+import shutil
+import sqlite3
+from contextlib import closing, suppress
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated
+
+from rich.table import Table
+from typer import Argument, Option, Typer, confirm
+
+from ichtriage.cli import options
+from ichtriage.cli.console import output, progress, say
+from ichtriage.cli.serving import open_database
+from ichtriage.errors import IchtriageError
+from ichtriage.roles import Role
+
+commands = Typer()
+token = Typer(help="Make, list and revoke API tokens.", no_args_is_help=True)
+commands.add_typer(token, name="token")
+
+
+def _operator() -> str:
+    try:
+        return f"cli:{getpass.getuser()}"
+    except (KeyError, OSError):  # A container's user may have no name.
+        return f"cli:{os.getuid()}"
+
+
+@token.command("create")
+def create_token(
+    name: Annotated[str, Argument(help="Shown on claims, and in the audit trail.")],
+    role: Annotated[Role, Option()],
+    days: Annotated[float, Option(min=0, max=36_500, help="Until it expires.")] = 365,
+    data_dir: options.DataDir = None,
+) -> None:
+    """Print a new token. It cannot be shown again."""
+    from ichtriage.worklist import tokens
+
+    with open_database(data_dir=data_dir) as database, database.write(_operator()) as tx:
+        made = tokens.create(tx, name, role, timedelta(days=days))
+    print(made)
+
+
+@token.command("list")
+def list_tokens(data_dir: options.DataDir = None) -> None:
+    """List the valid tokens."""
+    from ichtriage.worklist import tokens
+
+    table = Table("Name", "Role", "Expires")
+    with open_database(data_dir=data_dir) as database, database.read() as tx:
+        for found in tokens.valid(tx):
+            table.add_row(found.name, found.role, f"{found.expires_at:%Y-%m-%d}")
+    output.print(table)
+
+
+@token.command("revoke")
+def revoke_token(name: str, data_dir: options.DataDir = None) -> None:
+    """Revoke every token of this name, at once."""
+    from ichtriage.worklist import tokens
+
+    with open_database(data_dir=data_dir) as database, database.write(_operator()) as tx:
+        tokens.revoke(tx, name)
+    say(f"Revoked {name}.")
+
+
+@commands.command()
+def retry(
+    study_instance_uid: Annotated[str | None, Argument(help="Else, every failed study.")] = None,
+    data_dir: options.DataDir = None,
+) -> None:
+    """Score a study again."""
+    from ichtriage.worklist import upkeep
+
+    with open_database(data_dir=data_dir) as database, database.write(_operator()) as tx:
+        if study_instance_uid:
+            upkeep.retry(tx, tx.study(study_instance_uid))
+        count = 1 if study_instance_uid else upkeep.retry_failed(tx)
+    say(f"{count} studies will be scored again.")
+
+
+@commands.command()
+def close(
+    older_than_days: Annotated[float, Option(min=0, max=36_500)], data_dir: options.DataDir = None
+) -> None:
+    """Take old unread studies off the list. Suspected bleeds and unscored studies stay."""
+    from ichtriage.worklist import upkeep
+
+    with open_database(data_dir=data_dir) as database:
+        before = database.clock() - timedelta(days=older_than_days)
+        say(f"Closed {upkeep.close_before(database, before, _operator())} studies.")
+
+
+@commands.command()
+def erase(
+    patient_id: str,
+    yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
+    data_dir: options.DataDir = None,
+) -> None:
+    """Delete one patient's studies, images, verdicts and orders, for good."""
+    from ichtriage.intake.spool import open_spool
+    from ichtriage.worklist import upkeep
+
+    if not yes:
+        confirm(f"Erase everything of patient {patient_id}?", abort=True, err=True)
+    with open_database(data_dir=data_dir) as database:
+        spool = open_spool(database.settings)
+        with database.write(_operator()) as tx:
+            studies, keys = upkeep.erase_patient(tx, patient_id)
+        spool.remove(keys)
+        database.flush_log()
+    say(f"Erased {studies} studies and {len(keys)} images.")
+
+
+@commands.command()
+def backup(
+    out: Annotated[Path, Argument(help="A new folder.")], data_dir: options.DataDir = None
+) -> None:
+    """Copy a SQLite deployment while it runs. To restore, use the copy as the data folder."""
+    from ichtriage.intake.spool import FolderSpool, open_spool
+
+    with open_database(data_dir=data_dir) as database:
+        spool = open_spool(database.settings)
+        if database.is_postgres or not isinstance(spool, FolderSpool):
+            raise IchtriageError("use pg_dump, and then copy the spool; see docs/operations.md")
+        out.mkdir(mode=0o700, parents=True)
+        source = sqlite3.connect(str(database.engine.url.database))
+        with closing(source), closing(sqlite3.connect(out / "ichtriage.db")) as copy:
+            source.backup(copy)
+        # The index first: images that come meanwhile are spare, where the other way they would lack.
+        for hour in spool.hours():
+            (out / "spool" / hour).mkdir(mode=0o700, parents=True)
+            for key in spool.keys_of(hour):
+                with suppress(FileNotFoundError):
+                    shutil.copy(spool.root / key, out / "spool" / key)
+    os.sync()
+    say(f"Copied to {out}.")
+
+
+@commands.command("export-labelled")
+def export_labelled(
+    out: Annotated[Path, Argument(help="A new folder.")], data_dir: options.DataDir = None
+) -> None:
+    """Copy the labelled studies that still have images, in the form that `train` takes."""
+    from ichtriage.outcomes.labelled import export
+
+    with open_database(data_dir=data_dir) as database, progress() as task:
+        say(f"Wrote {export(database, out, _operator(), task)} studies and labels.csv to {out}.")

@@ -1,0 +1,119 @@
+"""`doctor`: tries each thing that the service depends on, and says how to mend what fails."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from datetime import UTC, datetime
+from functools import partial
+
+from typer import Exit, Typer
+
+from ichtriage.cli import options
+from ichtriage.cli.console import output
+from ichtriage.errors import IchtriageError
+from ichtriage.limits import MIB
+from ichtriage.settings import Settings
+
+commands = Typer()
+
+
+def _database(settings: Settings) -> str:
+    from ichtriage.worklist import schema
+    from ichtriage.worklist.database import Database
+
+    with closing(Database(settings)) as database:
+        schema.prepare(database)
+        return database.name
+
+
+def _redis(settings: Settings) -> str:
+    from redis import RedisError
+
+    from ichtriage.triage.rq_wakeup import connect
+
+    if settings.redis_url is None:
+        return "not used"
+    try:
+        with connect(settings.redis_url.get_secret_value()) as redis:
+            redis.ping()
+    except RedisError as error:
+        raise IchtriageError(str(error)) from None
+    return "answers"
+
+
+def _spool(settings: Settings) -> str:
+    from ichtriage.intake.spool import new_key, open_spool
+
+    spool, key, content = (
+        open_spool(settings),
+        new_key(datetime.now(UTC)),
+        secrets.token_bytes(4096),
+    )
+    spool.put(key, [content])
+    try:
+        with spool.local([key]) as (path,):
+            if path.read_bytes() != content:
+                raise IchtriageError("it gave back other bytes than were written")
+    finally:
+        spool.remove([key])
+    free = spool.free_bytes()
+    return "writes and reads" + (f"; {free // MIB:,} MB free" if free else "")
+
+
+def _model(settings: Settings) -> str:
+    from ichtriage.inference.bundle import Bundle
+    from ichtriage.inference.scorer import Scorer
+
+    bundle = Bundle.open(settings.model)
+    Scorer(bundle, decider=settings.decider, threads=settings.threads).warm()
+    return f"{bundle.manifest.name} loads and runs"
+
+
+def _destination(name: str, settings: Settings) -> str:
+    from ichtriage.intake.spool import open_spool
+    from ichtriage.outbox.courier import channel_for
+
+    channel_for(name, settings, open_spool(settings)).probe()
+    return "answers; no alert was sent"
+
+
+def _checks(settings: Settings) -> Iterator[tuple[str, Callable[[Settings], str], str]]:
+    yield (
+        "database",
+        _database,
+        "Start it, check ICHTRIAGE_DATABASE_URL, and run `ichtriage migrate`.",
+    )
+    yield (
+        "redis",
+        _redis,
+        "Start it, or check ICHTRIAGE_REDIS_URL. Until then scoring starts a little later.",
+    )
+    yield (
+        "spool",
+        _spool,
+        "Free some space, or check the folder's owner, ICHTRIAGE_SPOOL_URL and the AWS_* variables.",
+    )
+    yield (
+        "model",
+        _model,
+        "Install ichtriage again, or point ICHTRIAGE_MODEL at an unchanged bundle.",
+    )
+    for name in settings.destinations:
+        yield (
+            name,
+            partial(_destination, name),
+            "Check its address, the firewall, and that it knows our AE title or host.",
+        )
+
+
+@commands.command()
+def doctor(data_dir: options.DataDir = None) -> None:
+    """Check the database, Redis, the spool, the model and each destination."""
+    settings, failed = Settings.load(data_dir=data_dir), False
+    for name, check, remedy in _checks(settings):
+        try:
+            line = f"ok    {name}: {check(settings)}"
+        except (IchtriageError, OSError) as error:
+            line, failed = f"FAIL  {name}: {error}\n      {remedy}", True
+        output.print(line, soft_wrap=True)
+    raise Exit(int(failed))

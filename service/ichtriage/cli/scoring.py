@@ -1,0 +1,146 @@
+"""`score` and `send`: the commands that work on DICOM files."""
+
+import json
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from rich.table import Column, Table
+from typer import Option, Typer
+
+from ichtriage import DISCLAIMER
+from ichtriage.cli import options
+from ichtriage.cli.console import output, progress, say
+from ichtriage.errors import IchtriageError
+from ichtriage.settings import Settings
+
+if TYPE_CHECKING:
+    from ichtriage.dicom_files import FoundStudy
+    from ichtriage.imaging.decoding import Decoder
+    from ichtriage.inference.scorer import Scorer
+
+commands = Typer()
+
+
+def _found(paths: list[Path]) -> list["FoundStudy"]:
+    from ichtriage.dicom_files import find_studies
+
+    skipped: list[Path] = []
+    studies = find_studies(paths, skipped=skipped.append)
+    if skipped:
+        say(f"Skipped {len(skipped)} files that are not DICOM images, such as {skipped[0]}.")
+    return studies
+
+
+def _study_rows(
+    studies: list["FoundStudy"], scorer: "Scorer", decoder: "Decoder", settings: Settings
+) -> Iterator[dict[str, Any]]:
+    from ichtriage.dicom_values import text
+    from ichtriage.imaging.series_rules import SeriesRules
+    from ichtriage.imaging.study import read_study
+
+    rules = SeriesRules(settings.include_series, settings.exclude_series)
+    for study in studies:
+        assessment = scorer.assess(read_study(study.paths, rules, decoder))
+        yield {
+            "study_instance_uid": study.study_instance_uid,
+            "accession_number": text([study.header], "AccessionNumber"),
+            "path": str(study.paths[0].parent),
+            **assessment.triage.model_dump(mode="json"),
+            "series": [series.model_dump(mode="json") for series in assessment.detail.series],
+        }
+
+
+def _image_rows(
+    files: list[Path], scorer: "Scorer", decoder: "Decoder"
+) -> Iterator[dict[str, Any]]:
+    from ichtriage.imaging.loose import read_loose
+    from ichtriage.reasons import Reason
+
+    for path in files:
+        heads = read_loose(path, decoder)
+        if isinstance(heads, Reason):
+            yield {"path": str(path), "score": None, "reason": heads, "disclaimer": DISCLAIMER}
+        else:
+            score = max(scorer.locate(head).score for head in heads)
+            yield {"path": str(path), "score": score, "reason": None, "disclaimer": DISCLAIMER}
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
+    cells = [row["path"], "" if row["score"] is None else f"{row['score']:.3f}"]
+    if "status" not in row:
+        return [*cells, row["reason"] or ""]
+    note = row["explanation"] or ""
+    if finding := row["finding"]:
+        subtypes = [name for name, score in finding["subtypes"].items() if score >= 0.5]
+        note = ", ".join([f"{finding['volume_ml']:.1f} mL", finding["side"], *subtypes])
+    return [*cells, row["status"], note]
+
+
+@commands.command()
+def score(
+    paths: options.Paths,
+    as_json: options.Json = False,
+    images: Annotated[
+        bool, Option("--images", help="Score each file alone, with no study checks.")
+    ] = False,
+    model: options.Model = None,
+) -> None:
+    """Score studies, with no server."""
+    from ichtriage.dicom_files import find_images
+    from ichtriage.imaging.decoding import Decoder
+    from ichtriage.inference.bundle import Bundle, usable_cpus
+    from ichtriage.inference.scorer import Scorer
+
+    settings = Settings.load(model=model)
+    files, studies = (find_images(paths), []) if images else ([], _found(paths))
+    scorer = Scorer(Bundle.open(settings.model), decider=settings.decider, threads=settings.threads)
+    headings = ["Reason"] if images else ["Status", "Note"]
+    table = Table(Column("Path", overflow="fold"), "Score", *headings, caption=DISCLAIMER)
+    with closing(Decoder(settings.threads or usable_cpus())) as decoder, progress() as task:
+        advance = task("Scoring", len(files or studies))
+        rows = (
+            _image_rows(files, scorer, decoder)
+            if images
+            else _study_rows(studies, scorer, decoder, settings)
+        )
+        for done, row in enumerate(rows, start=1):
+            if as_json:
+                print(json.dumps(row), flush=True)
+            else:
+                table.add_row(*_cells(row))
+            advance(done)
+    if not as_json:
+        output.print(table)
+
+
+@commands.command()
+def send(
+    paths: options.Paths,
+    host: Annotated[str | None, Option(show_default="127.0.0.1")] = None,
+    port: Annotated[int | None, Option("--port", "--dicom-port", show_default="11112")] = None,
+    called: Annotated[
+        str | None, Option(help="The receiver's AE title.", show_default="ICHTRIAGE")
+    ] = None,
+    calling: Annotated[str, Option(help="Our own AE title.")] = "ICHTRIAGE-SEND",
+) -> None:
+    """Send studies by C-STORE."""
+    from ichtriage import network
+    from ichtriage.cli.sending import Peer, send_study
+
+    settings = Settings.load(host=host, dicom_port=port, ae_title=called)
+    peer = Peer(network.own_host(settings), settings.dicom_port, settings.ae_title, calling)
+    studies = _found(paths)
+    total, faults = sum(len(study.paths) for study in studies), []
+    with progress() as task:
+        advance = task("Sending", total)
+        outcomes = (fault for study in studies for fault in send_study(study, peer))
+        for done, fault in enumerate(outcomes, start=1):
+            faults += [fault] if fault else []
+            advance(done)
+    if faults:
+        raise IchtriageError(
+            f"{len(faults)} of {total} images were not stored; the first is {faults[0]}"
+        )
+    print(f"Sent {total} images of {len(studies)} studies to {peer}.")

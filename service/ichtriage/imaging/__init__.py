@@ -1,0 +1,1 @@
+"""From DICOM to a head in Hounsfield units. No database, no network."""

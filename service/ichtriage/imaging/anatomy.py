@@ -1,0 +1,53 @@
+"""Finds the brain from the pixels: soft tissue that bone surrounds."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from ichtriage.imaging.geometry import Plane
+
+COARSE_MM = 1.6
+BONE_HU = 150.0
+SOFT_HU = (-25.0, 110.0)
+MIN_PIECE_CM2 = 1.5
+# Low enough for a fontanelle, a craniectomy or the openings of the skull base.
+MIN_BONE_RIM = 0.55
+# The largest heads are about 350 cm2 across.
+MIN_TRUNK_CM2 = 430.0
+
+_CUT = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
+_TOUCH = np.ones((3, 3), np.uint8)
+
+
+def area_cm2(mask: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Area of each slab of a mask on the coarse grid."""
+    return np.asarray(np.count_nonzero(mask, axis=(-2, -1)) * COARSE_MM**2 / 100)
+
+
+def find_brain(hu: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """The inside of the skull, in one slab on the coarse grid."""
+    bone = (hu > BONE_HU).astype(np.uint8)
+    soft = ((hu > SOFT_HU[0]) & (hu < SOFT_HU[1])).astype(np.uint8)
+    # Opening parts the brain from the scalp and face, where a suture or foramen joins them.
+    pieces = cv2.morphologyEx(soft, cv2.MORPH_OPEN, _CUT)
+    near_bone = cv2.dilate(bone, _TOUCH, iterations=2)
+    brain = np.zeros(hu.shape, np.uint8)
+    # The scalp can be a ring around the brain, so take outlines at every depth of nesting.
+    outlines, _ = cv2.findContours(pieces, cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+    for outline in outlines:
+        # Outer outlines run anticlockwise, which OpenCV gives a negative area; holes are positive.
+        if -cv2.contourArea(outline, oriented=True) * COARSE_MM**2 / 100 < MIN_PIECE_CM2:
+            continue
+        if near_bone[outline[:, 0, 1], outline[:, 0, 0]].mean() >= MIN_BONE_RIM:
+            piece = cv2.drawContours(np.zeros_like(brain), [outline], 0, (1,), cv2.FILLED)
+            if np.count_nonzero(piece & soft) >= 0.8 * np.count_nonzero(piece):
+                brain |= piece
+    return brain.astype(np.bool_)
+
+
+def is_trunk(hu: NDArray[np.float32], plane: Plane) -> bool:
+    """Whether the body in a slice, lungs included, is larger than any head."""
+    body = cv2.morphologyEx((hu[::4, ::4] > -300).astype(np.uint8), cv2.MORPH_OPEN, _TOUCH)
+    outlines, _ = cv2.findContours(body, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    pixels = 16 * max(map(cv2.contourArea, outlines), default=0)
+    return pixels * plane.row_spacing_mm * plane.column_spacing_mm / 100 > MIN_TRUNK_CM2

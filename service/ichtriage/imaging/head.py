@@ -1,0 +1,140 @@
+"""The one picture of a head that every model sees, in training and in service."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from ichtriage.imaging import anatomy
+from ichtriage.imaging.geometry import Plane
+from ichtriage.imaging.stack import AIR_HU, Stack
+
+SIZE = 256
+PIXEL_MM = 0.8
+# Every model's window lies within this one.
+LOW_HU, HIGH_HU = -5.0, 100.0
+GREY_PER_HU = 255 / (HIGH_HU - LOW_HU)
+MAX_FIELD_MM = 800.0
+REACH_MM = 130.0
+
+
+@dataclass(frozen=True)
+class Head:
+    """Slabs centred on the brain, with the face up and the patient's left on the right."""
+
+    grey: NDArray[np.uint8]
+    """Slabs x 256 x 256, at 0.8 mm, from `LOW_HU` to `HIGH_HU`."""
+    brain: NDArray[np.bool_]
+    """Slabs x 128 x 128, over the same square."""
+    spacing_mm: NDArray[np.float64]
+
+    def part(self, slabs: slice | NDArray[np.bool_]) -> "Head":
+        return Head(self.grey[slabs], self.brain[slabs], self.spacing_mm[slabs])
+
+    @property
+    def within_reach(self) -> slice:
+        """The slabs near enough to the brain's widest to hold any of it; not a trunk below."""
+        height_mm = np.cumsum(self.spacing_mm)
+        widest = np.count_nonzero(self.brain, axis=(1, 2)).argmax()
+        near = np.flatnonzero(np.abs(height_mm - height_mm[widest]) <= REACH_MM)
+        return slice(near[0], near[-1] + 1)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Square pixels across a stack, the same for every slab."""
+
+    axes: NDArray[np.float64]
+    centre_mm: NDArray[np.float64]
+    pixel_mm: float
+    size: int
+
+    @property
+    def pixel_to_mm(self) -> NDArray[np.float64]:
+        corner = self.centre_mm - (self.size - 1) / 2 * self.pixel_mm
+        return np.array([[self.pixel_mm, 0, corner[0]], [0, self.pixel_mm, corner[1]], [0, 0, 1]])
+
+    def sample(self, image: NDArray[Any], plane: Plane, *, outside: float = 0) -> NDArray[Any]:
+        to_source = np.linalg.inv(plane.pixel_to_mm(self.axes)) @ self.pixel_to_mm
+        return cv2.warpAffine(
+            image,
+            to_source[:2],
+            (self.size, self.size),
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderValue=(outside,),
+        )
+
+    def height_mm(self, plane: Plane) -> float:
+        """The patient's z where `plane` crosses the middle of the grid."""
+        along_normal = float(np.dot(plane.origin_mm, self.axes[2]))
+        return float(np.array([*self.centre_mm, along_normal]) @ self.axes[:, 2])
+
+
+def to_hu(grey: NDArray[Any]) -> NDArray[np.float32]:
+    return grey.astype(np.float32) * np.float32(1 / GREY_PER_HU) + np.float32(LOW_HU)
+
+
+def windowed(grey: NDArray[np.uint8], low_hu: float, high_hu: float) -> NDArray[np.float32]:
+    """A narrower window of a head's pixels, from 0 to 1."""
+    table = np.clip((to_hu(np.arange(256)) - low_hu) / (high_hu - low_hu), 0, 1).astype(np.float32)
+    return np.asarray(
+        cv2.LUT(grey.reshape(-1, grey.shape[-1]), table).reshape(grey.shape), np.float32
+    )
+
+
+def frame_head(stack: Stack, *, skip: NDArray[np.bool_] | None = None) -> tuple[Head, Grid]:
+    """Find the brain, in all slabs but those to `skip`, and resample the stack around it."""
+    field = _whole_field(stack)
+    slabs = list(zip(stack.hu, stack.planes, strict=True))
+    coarse = [field.sample(hu, plane, outside=AIR_HU) for hu, plane in slabs]
+    brain = np.array([anatomy.find_brain(hu) for hu in coarse])
+    if skip is not None:
+        brain[skip] = False
+    # With no brain in view, as in a lone slice of the face, centre on whatever is there.
+    subject = brain if brain.any() else np.array([hu > anatomy.SOFT_HU[0] for hu in coarse])
+    centre = _centre_pixel(subject)
+    grid = Grid(field.axes, (field.pixel_to_mm @ [*centre, 1])[:2], PIXEL_MM, SIZE)
+    half = SIZE // 2
+    shift = np.column_stack([np.eye(2), (half - 1) / 2 - centre])
+    framed = [
+        cv2.warpAffine(slab.view(np.uint8), shift, (half, half), flags=cv2.INTER_NEAREST)
+        for slab in brain
+    ]
+    grey = [grid.sample(_to_grey(hu, plane), plane) for hu, plane in slabs]
+    return Head(np.array(grey), np.array(framed, np.bool_), stack.spacing_mm), grid
+
+
+def _whole_field(stack: Stack) -> Grid:
+    axes = stack.planes[0].axes
+    corners = np.array(
+        [
+            (plane.pixel_to_mm(axes) @ [column, row, 1])[:2]
+            for plane in (stack.planes[0], stack.planes[-1])
+            for column in (0, plane.columns - 1)
+            for row in (0, plane.rows - 1)
+        ]
+    )
+    width_mm = min(float(np.ptp(corners, axis=0).max()), MAX_FIELD_MM)
+    size = round(width_mm / anatomy.COARSE_MM) + 1
+    return Grid(axes, corners.mean(axis=0), anatomy.COARSE_MM, size)
+
+
+def _centre_pixel(mask: NDArray[np.bool_]) -> NDArray[np.float64]:
+    # Wide slabs outweigh the base and the vertex, which lie off centre.
+    weights = np.count_nonzero(mask, axis=(1, 2)).astype(np.float32) ** 2
+    moments = cv2.moments(np.tensordot(weights, mask, axes=1).astype(np.float32))
+    if not moments["m00"]:
+        return np.array(mask.shape[1:]) / 2
+    return np.array([moments["m10"], moments["m01"]]) / moments["m00"]
+
+
+def _to_grey(hu: NDArray[np.float32], plane: Plane) -> NDArray[Any]:
+    # Window before shrinking: otherwise bone would bloom over the thin blood beside it.
+    grey = cv2.addWeighted(hu, GREY_PER_HU, hu, 0, -LOW_HU * GREY_PER_HU, dtype=cv2.CV_8U)
+    sigma_x, sigma_y = (
+        0.4 * max((PIXEL_MM / spacing_mm) ** 2 - 1, 0.01) ** 0.5
+        for spacing_mm in (plane.column_spacing_mm, plane.row_spacing_mm)
+    )
+    return cv2.GaussianBlur(grey, (0, 0), sigmaX=sigma_x, sigmaY=sigma_y)

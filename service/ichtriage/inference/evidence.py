@@ -1,0 +1,64 @@
+"""Turns the locator's maps into what a reader can check."""
+
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ichtriage.imaging.head import PIXEL_MM, SIZE
+from ichtriage.imaging.pictures import outlines_of
+from ichtriage.imaging.scan import Scan
+from ichtriage.inference.locator import Location
+from ichtriage.inference.subtypes import Subtype
+from ichtriage.inference.verdict import Finding, Slab
+
+ONE_SIDED_SHARE = 0.8
+
+
+def blood_masks(location: Location, *, positive: bool) -> NDArray[np.bool_]:
+    """Empty for a negative. For a positive, the key slab always marks what raised the alarm."""
+    masks = np.zeros((len(location.blood), SIZE, SIZE), np.bool_)
+    if positive:
+        for slab in np.flatnonzero(location.slab_logits > 0):
+            masks[slab] = location.mask(slab)
+        masks[location.key_slab] = location.mask(location.key_slab, never_empty=True)
+    return masks
+
+
+def finding(
+    scan: Scan, location: Location, masks: NDArray[np.bool_], shown: list[Subtype]
+) -> Finding:
+    by_column = scan.head.spacing_mm @ masks.sum(axis=1) * PIXEL_MM**2 / 1000
+    left_share = by_column[SIZE // 2 :].sum() / by_column.sum()
+    side: Literal["left", "right", "both"] = "both"
+    if max(left_share, 1 - left_share) >= ONE_SIDED_SHARE:
+        side = "left" if left_share > 0.5 else "right"
+    frames = scan.slabs[location.key_slab]
+    scores = dict(zip(Subtype, location.subtypes.round(3).tolist(), strict=True))
+    return Finding(
+        key_slab=location.key_slab,
+        key_sop_instance_uid=frames[len(frames) // 2].sop_instance_uid,
+        side=side,
+        volume_ml=round(float(by_column.sum()), 2),
+        subtypes={subtype: scores[subtype] for subtype in shown},
+    )
+
+
+def slabs(scan: Scan, location: Location, masks: NDArray[np.bool_]) -> list[Slab]:
+    described = []
+    for index, (frames, plane) in enumerate(zip(scan.slabs, scan.planes, strict=True)):
+        to_image = np.linalg.inv(plane.pixel_to_mm(scan.grid.axes)) @ scan.grid.pixel_to_mm
+        middle = frames[len(frames) // 2]
+        described.append(
+            Slab(
+                sop_instance_uid=middle.sop_instance_uid,
+                frame_number=middle.index + 1,
+                height_mm=round(scan.heights_mm[index], 1),
+                score=round(float(location.slab_scores[index]), 4),
+                outlines=[
+                    (points @ to_image[:2, :2].T + to_image[:2, 2]).round(1).tolist()
+                    for points in outlines_of(masks[index])
+                ],
+            )
+        )
+    return described

@@ -1,0 +1,1 @@
+"""The C-STORE listener and the spool."""

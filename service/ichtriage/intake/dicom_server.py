@@ -1,0 +1,172 @@
+"""The C-STORE and C-ECHO SCP."""
+
+import socket
+import ssl
+import threading
+from io import BytesIO
+from typing import Any, cast
+
+from pydicom import Dataset
+from pynetdicom import AE, _config, evt
+from pynetdicom.events import Event
+from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
+
+from ichtriage import __version__, limits
+from ichtriage.intake import negotiation
+from ichtriage.intake.identity import RefusedError, StoreStatus
+from ichtriage.intake.reactor import Reactor
+from ichtriage.intake.receiver import Delivery, Receiver
+from ichtriage.logs import describe, log
+from ichtriage.network import binding, require_allow_list, server_tls
+from ichtriage.settings import Settings
+
+HANDSHAKE_TIMEOUT_S = 10
+# A connection that has been silent for less than this is in use, and never makes way.
+IN_USE_S = 1.0
+# PS3.8 9.3.4: result, source and reason.
+CALLING_NOT_RECOGNISED, CALLED_NOT_RECOGNISED, LIMIT_EXCEEDED = (1, 1, 3), (1, 1, 7), (2, 3, 2)
+
+
+class _Connection(RequestHandler):
+    """Lives on its own thread for as long as the peer stays."""
+
+    server: "DicomServer"
+
+    def handle(self) -> None:
+        settings = self.server.settings
+        self.request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if self.server.tls:
+            try:
+                self.request.settimeout(HANDSHAKE_TIMEOUT_S)
+                self.request = self.server.tls.wrap_socket(self.request, server_side=True)
+            except OSError as error:
+                log.warning("tls_refused", peer=self.client_address[0], **describe(error))
+                return
+        self.request.settimeout(settings.idle_timeout_s)
+        self._delivery: Delivery | None = None
+        association = self._create_association()
+        self._reactor = reactor = Reactor(association, self.request)
+        association.bind(evt.EVT_REQUESTED, self._on_request)
+        association.bind(evt.EVT_C_STORE, self._on_store)
+        association.bind(evt.EVT_CONN_CLOSE, lambda _event: reactor.connection_closed())
+        self.server.admit(reactor)
+        try:
+            association.start()
+            association.join()
+        finally:
+            self.server.dismiss(reactor)
+            self.request.close()
+            if self._delivery:
+                self._delivery.finish()
+
+    def _on_request(self, event: Event) -> None:
+        settings, request = self.server.settings, cast(Any, event.assoc.requestor.primitive)
+        calling, called = request.calling_ae_title.strip(), request.called_ae_title.strip()
+        rejection = None
+        if called not in (settings.ae_title, *settings.stat_ae_titles):
+            rejection, cause = CALLED_NOT_RECOGNISED, "the called AE title is not ours"
+        elif settings.allowed_ae_titles and calling not in settings.allowed_ae_titles:
+            rejection, cause = CALLING_NOT_RECOGNISED, "not in ICHTRIAGE_ALLOWED_AE_TITLES"
+        elif not self.server.make_room():
+            rejection, cause = LIMIT_EXCEEDED, "ICHTRIAGE_MAX_ASSOCIATIONS are in use"
+        if rejection:
+            log.warning("association_rejected", calling=calling, called=called, cause=cause)
+            event.assoc.acse.send_reject(*rejection)
+            event.assoc.kill()
+            return
+        proposed = request.presentation_context_definition_list
+        event.assoc.acceptor.supported_contexts = negotiation.supported_contexts(proposed)
+        called_stat = called in settings.stat_ae_titles
+        self._delivery = Delivery(self.server.receiver, sender=calling, called_stat=called_stat)
+
+    def _on_store(self, event: Event) -> Dataset | int:
+        assert self._delivery is not None
+        data = cast(BytesIO, event.request.DataSet)
+        data.seek(0)
+        try:
+            self._delivery.store(data, event.context.transfer_syntax)
+        except RefusedError as refusal:
+            log.warning("image_refused", sender=event.assoc.requestor.ae_title, cause=str(refusal))
+            answer = Dataset()
+            answer.Status, answer.ErrorComment = int(refusal.status), str(refusal)[:64]
+            return answer
+        except Exception as error:
+            log.error("store_failed", **describe(error))
+            return int(StoreStatus.CANNOT_UNDERSTAND)
+        return int(StoreStatus.SUCCESS)
+
+
+class DicomServer(ThreadedAssociationServer):
+    request_queue_size = 128
+    daemon_threads = True
+
+    def __init__(self, receiver: Receiver) -> None:
+        self.receiver = receiver
+        self.settings: Settings = receiver.database.settings
+        settings = self.settings
+        require_allow_list(settings, "DICOM", titles_count=True)
+        self.tls = _tls(settings)
+        self._reactors: set[Reactor] = set()
+        self._lock = threading.Lock()
+        # Its default handlers would format every message for a log that nobody reads.
+        _config.LOG_HANDLER_LEVEL = "none"
+        ae = AE(settings.ae_title)
+        ae.implementation_version_name = f"ICHTRIAGE {__version__}"[:16]
+        ae.maximum_pdu_size = limits.MAX_PDU_BYTES
+        ae.maximum_associations = 4 * settings.max_associations
+        ae.network_timeout, ae.acse_timeout = settings.idle_timeout_s, HANDSHAKE_TIMEOUT_S
+        address = settings.host, settings.dicom_port
+        with binding("DICOM", *address):
+            super().__init__(ae, address, settings.ae_title, [], request_handler=_Connection)
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        allowed = self.settings.allows_peer(client_address[0])
+        if not allowed:
+            log.warning("peer_refused", peer=client_address[0], cause="ICHTRIAGE_ALLOWED_NETWORKS")
+        # Past this, not even a rejection is worth a thread.
+        return allowed and threading.active_count() < 6 * self.settings.max_associations + 50
+
+    def process_request_thread(self, request: Any, client_address: Any) -> None:
+        try:
+            self.finish_request(request, client_address)
+        except Exception as error:
+            log.error("connection_failed", **describe(error))
+        finally:
+            request.close()
+
+    def service_actions(self) -> None:
+        """pynetdicom forces a garbage collection here, which stalls every association."""
+
+    def admit(self, reactor: Reactor) -> None:
+        with self._lock:
+            self._reactors.add(reactor)
+        self.make_room()
+
+    def dismiss(self, reactor: Reactor) -> None:
+        with self._lock:
+            self._reactors.discard(reactor)
+
+    def make_room(self) -> bool:
+        """Hang up on idle peers until we are within the limit. False if all are in use."""
+        with self._lock:
+            while len(self._reactors) > self.settings.max_associations:
+                idlest = max(self._reactors, key=lambda reactor: reactor.idle_s)
+                if idlest.idle_s < IN_USE_S:
+                    return False
+                self._reactors.remove(idlest)
+                idlest.hang_up()
+        return True
+
+    def hang_up_idle(self, idle_s: float) -> int:
+        """Returns how many connections there still are."""
+        with self._lock:
+            for reactor in self._reactors:
+                if reactor.idle_s >= idle_s:
+                    reactor.hang_up()
+            return len(self._reactors)
+
+
+def _tls(settings: Settings) -> ssl.SSLContext | None:
+    if settings.dicom_tls_cert is None:
+        return None
+    return server_tls(settings.dicom_tls_cert, settings.dicom_tls_key, settings.dicom_tls_client_ca)

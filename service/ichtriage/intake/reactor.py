@@ -1,0 +1,143 @@
+"""All that we do with pynetdicom's internals. The version is pinned, and each change is tested.
+
+As shipped, each association has two threads that poll every millisecond, reads 4 KiB at a time,
+has no limit on a message's size, and serves only the SOP classes that it knows.
+"""
+
+import queue
+import select
+import socket
+import ssl
+import struct
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from pynetdicom.association import Association
+from pynetdicom.dimse_primitives import C_STORE
+from pynetdicom.service_class import StorageServiceClass
+
+from ichtriage import limits
+from ichtriage.logs import log
+
+IDLE_WAIT_S = 0.25
+# PS3.8 9.2: in these states only the peer has anything to say.
+WAITING_FOR_PEER = ("Sta2", "Sta6")
+
+
+def acknowledge_at_once(connection: socket.socket) -> None:
+    """Senders that use Nagle's algorithm otherwise wait 40 ms an image. Linux forgets it."""
+    if hasattr(socket, "TCP_QUICKACK"):
+        with suppress(OSError):
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+
+
+class _Signalling(queue.Queue[Any]):
+    def __init__(self) -> None:
+        super().__init__()
+        self.filled = threading.Event()
+
+    def put(self, item: Any, block: bool = True, timeout: float | None = None) -> None:
+        super().put(item, block, timeout)
+        self.filled.set()
+
+
+class _Checkpoint(threading.Event):
+    """The association's thread waits here on every turn; make that a real wait."""
+
+    def __init__(self, news: threading.Event) -> None:
+        super().__init__()
+        self._news = news
+
+    def wait(self, timeout: float | None = None) -> bool:
+        self._news.wait(IDLE_WAIT_S)
+        self._news.clear()
+        return True
+
+
+class Reactor:
+    """Rewires one accepted association, before it starts."""
+
+    def __init__(self, association: Association, connection: socket.socket) -> None:
+        self._association, self._connection = association, connection
+        self._message_bytes = 0
+        self._is_serving = False
+        self._heard_at = time.monotonic()
+        internals: Any = association
+        self._dul = dul = internals.dul
+        self._read_if_ready: Callable[[], bool] = dul._is_transport_event
+        dul._run_loop_delay = 0
+        dul._is_transport_event = self._await_transport_event
+        dul.socket.recv = self._recv
+        dul.to_user_queue = _Signalling()
+        internals._reactor_checkpoint = _Checkpoint(dul.to_user_queue.filled)
+        internals.dimse.msg_queue.put = self._serve
+
+    @property
+    def idle_s(self) -> float:
+        return 0 if self._is_serving else time.monotonic() - self._heard_at
+
+    def hang_up(self) -> None:
+        with suppress(OSError):
+            self._connection.shutdown(socket.SHUT_RDWR)
+
+    def connection_closed(self) -> None:
+        """A probe that never asked for an association would hold its thread until a timeout."""
+        if self._association.requestor.primitive is None:
+            self._dul.to_user_queue.put(None)
+
+    def _await_transport_event(self) -> bool:
+        buffered = isinstance(self._connection, ssl.SSLSocket) and self._connection.pending()
+        if self._dul.event_queue.empty() and not buffered:
+            idle = self._dul.state_machine.current_state in WAITING_FOR_PEER
+            try:
+                select.select([self._connection], [], [], IDLE_WAIT_S if idle else 0.0005)
+            except (OSError, ValueError):
+                time.sleep(0.001)
+        return self._read_if_ready()
+
+    def _recv(self, size: int) -> bytearray:
+        self._message_bytes += size
+        if size > limits.MAX_PDU_BYTES or self._message_bytes > limits.MAX_INSTANCE_BYTES:
+            what = "pdu" if size > limits.MAX_PDU_BYTES else "instance"
+            log.warning("too_large", what=what, sender=self._association.requestor.ae_title)
+            # Reset, or the sender would go on writing until its buffers filled.
+            self._connection.setsockopt(
+                socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+            )
+            self._connection.close()
+            raise ConnectionAbortedError
+        received = bytearray(size)
+        filled = 0
+        with memoryview(received) as view:
+            while filled < size:
+                acknowledge_at_once(self._connection)
+                if not (count := self._connection.recv_into(view[filled:])):
+                    break
+                filled += count
+                self._heard_at = time.monotonic()
+        del received[filled:]
+        return received
+
+    def _serve(self, item: tuple[int | None, Any], *_: object, **__: object) -> None:
+        """Answer on the thread that read the request, which also holds back a hasty sender."""
+        context_id, request = item
+        if request is None:
+            return
+        internals: Any = self._association
+        self._message_bytes, self._is_serving = 0, True
+        # The other thread notes this only after it has sent its acceptance.
+        internals.is_established |= not internals._kill
+        try:
+            context = internals._accepted_cx.get(context_id)
+            if isinstance(request, C_STORE) and context and request.is_valid_request:
+                StorageServiceClass(self._association).SCP(request, context)
+            elif context and request.is_valid_request and request.msg_type == "C-ECHO":
+                internals._serve_request(request, context_id)
+            else:
+                self.hang_up()
+        finally:
+            self._is_serving, self._heard_at = False, time.monotonic()
+            self._dul._idle_timer.restart()

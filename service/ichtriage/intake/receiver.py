@@ -1,0 +1,149 @@
+"""Takes in one instance, from C-STORE or STOW-RS: sync the bytes, commit the index, then answer."""
+
+import hashlib
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from io import BytesIO
+
+from pydicom import uid
+from pynetdicom.dsutils import create_file_meta, encode_file_meta
+
+from ichtriage.dicom_values import text
+from ichtriage.intake import identity
+from ichtriage.intake.identity import RefusedError, StoreStatus
+from ichtriage.intake.spool import Spool, new_key
+from ichtriage.logs import describe, log
+from ichtriage.triage.wakeup import Wakeup
+from ichtriage.worklist import arrivals
+from ichtriage.worklist.arrivals import Indexed, StudyTooLargeError
+from ichtriage.worklist.database import Database, DatabaseUnavailableError
+
+# A run of so many images is a series, or a good part of one.
+FULL_RUN = 8
+MIN_DELAY = timedelta(seconds=0.25)
+
+
+@dataclass
+class Receiver:
+    database: Database
+    spool: Spool
+    wakeup: Wakeup
+    problem: str | None = None
+    """Why the last image could not be stored, if it could not."""
+
+    def __post_init__(self) -> None:
+        self.last_image_s: dict[str, float] = {}
+
+    def hurry(self, study_id: int, delay: timedelta) -> None:
+        # If this fails, the quiet timer that is already in the database still fires.
+        with suppress(DatabaseUnavailableError):
+            with self.database.write() as tx:
+                arrivals.hurry(tx, study_id, delay)
+            self.wakeup.ring(study_id)
+
+    def probe(self) -> None:
+        """Try the spool, so that `problem` is true even while nothing is being sent."""
+        key = new_key(self.database.clock())
+        try:
+            self.spool.put(key, [bytes(4096)])
+            self.spool.remove([key])
+            self.problem = None
+        except OSError as error:
+            self.problem = f"cannot store images: {error.strerror}"
+
+
+@dataclass
+class _Run:
+    series: tuple[int, str]
+    silence: timedelta | None
+    images: int = 0
+
+
+class Delivery:
+    """What one association or request sends. It notices when the sender moves on."""
+
+    def __init__(self, receiver: Receiver, *, sender: str, called_stat: bool = False) -> None:
+        self._receiver, self._sender, self._called_stat = receiver, sender, called_stat
+        self._run: _Run | None = None
+
+    def store(self, data: BytesIO, syntax: uid.UID, *, study_uid: str | None = None) -> None:
+        """Store the data set that starts at `data`'s position. Raises `RefusedError`."""
+        receiver, start = self._receiver, data.tell()
+        header = identity.read_header(data, syntax)
+        if identity.is_ignored(header):
+            return
+        with data.getbuffer()[start:] as body:
+            arrival = identity.arrival_of(
+                header,
+                sha256=hashlib.sha256(body).hexdigest(),
+                called_stat=self._called_stat,
+                site_zone=receiver.database.settings.timezone,
+            )
+            if study_uid not in (None, arrival.study_instance_uid):
+                raise RefusedError(StoreStatus.DOES_NOT_MATCH_CLASS, "it is of another study")
+            preamble = _preamble(text([header], "SOPClassUID"), arrival.sop_instance_uid, syntax)
+            indexed = self._keep(arrival, preamble, body)
+        receiver.last_image_s[self._sender] = time.time()
+        if indexed.is_kept:
+            self._follow(indexed, arrival.series_instance_uid)
+
+    def _keep(self, arrival: arrivals.Arrival, preamble: bytes, body: memoryview) -> Indexed:
+        receiver = self._receiver
+        key = new_key(receiver.database.clock())
+        try:
+            receiver.spool.put(key, [preamble, body])
+        except OSError as error:
+            receiver.problem = f"cannot store images: {error.strerror}"
+            raise RefusedError(StoreStatus.OUT_OF_RESOURCES, str(error.strerror)) from error
+        indexed = None
+        try:
+            with receiver.database.write() as tx:
+                indexed = arrivals.index_image(tx, arrival, key)
+        except Exception as error:
+            # A commit that went unanswered may have happened, so its bytes have to stay.
+            if indexed is None:
+                self._discard(key)
+            if isinstance(error, StudyTooLargeError):
+                raise RefusedError(StoreStatus.CANNOT_UNDERSTAND, str(error)) from None
+            log.error("index_failed", **describe(error))
+            raise RefusedError(
+                StoreStatus.OUT_OF_RESOURCES, "the database is unavailable"
+            ) from None
+        if not indexed.is_kept:
+            self._discard(key)
+        return indexed
+
+    def _discard(self, key: str) -> None:
+        with suppress(OSError):
+            self._receiver.spool.remove([key])
+
+    def _follow(self, indexed: Indexed, series_uid: str) -> None:
+        series = indexed.study_id, series_uid
+        if self._run is None or self._run.series != series:
+            self.finish()
+            self._run = _Run(series, indexed.silence)
+        self._run.images += 1
+
+    def finish(self) -> None:
+        """The sender has released, or moved on to another series: score without waiting."""
+        run, self._run = self._run, None
+        if run is None:
+            return
+        delay = timedelta(0)
+        # Images that trickle in, an association each or interleaved with other studies, would
+        # each cost a scoring. Wait to see whether the next comes at the same pace.
+        trickle = run.silence is not None and run.silence < self._receiver.database.settings.quiet
+        if run.silence is not None and trickle and run.images < FULL_RUN:
+            delay = max(MIN_DELAY, 2 * run.silence)
+        self._receiver.hurry(run.series[0], delay)
+
+
+def _preamble(sop_class: str, sop_instance: str, syntax: uid.UID) -> bytes:
+    meta = create_file_meta(
+        sop_class_uid=uid.UID(sop_class.encode("ascii", "replace").decode() or uid.CTImageStorage),
+        sop_instance_uid=uid.UID(sop_instance.encode("ascii", "replace").decode()),
+        transfer_syntax=syntax,
+    )
+    return bytes(128) + b"DICM" + encode_file_meta(meta)

@@ -1,0 +1,171 @@
+"""Where received bytes are kept: a folder, or an object store. A stored file never changes."""
+
+import errno
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Protocol
+
+from ichtriage.errors import IchtriageError
+from ichtriage.limits import MIB
+from ichtriage.settings import Settings
+
+Chunks = Sequence[bytes | memoryview]
+
+
+def new_key(now: datetime) -> str:
+    """The hour, and a random name. Nothing that a sender chose is ever part of a path."""
+    return f"{hour_of(now)}/{secrets.token_hex(12)}.dcm"
+
+
+def hour_of(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y%m%d%H}"
+
+
+class Spool(Protocol):
+    def put(self, key: str, chunks: Chunks) -> None:
+        """Return once the bytes are durable; else raise OSError, and leave nothing behind."""
+
+    def remove(self, keys: Iterable[str]) -> None: ...
+
+    def hours(self) -> list[str]: ...
+
+    def keys_of(self, hour: str) -> list[str]: ...
+
+    def free_bytes(self) -> int | None:
+        """None if the store does not say."""
+
+    @contextmanager
+    def local(self, keys: Sequence[str]) -> Iterator[list[Path]]:
+        """Files on this machine, for as long as the context lasts."""
+        raise NotImplementedError
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+class FolderSpool:
+    def __init__(self, root: Path, min_free_bytes: int) -> None:
+        self.root, self._min_free_bytes = root.absolute(), min_free_bytes
+        self._durable_folder: Path | None = None
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _sync_folder(self.root.parent)
+
+    def put(self, key: str, chunks: Chunks) -> None:
+        if self.free_bytes() - sum(map(len, chunks)) < self._min_free_bytes:
+            floor = f"{self._min_free_bytes // MIB} MB (ICHTRIAGE_MIN_FREE_MB)"
+            raise OSError(errno.ENOSPC, f"the disk has less free space than {floor}")
+        path = self.root / key
+        if path.parent != self._durable_folder:
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            _sync_folder(self.root)
+            self._durable_folder = path.parent
+        try:
+            with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+                file.writelines(chunks)
+                file.flush()
+                os.fsync(file.fileno())
+            _sync_folder(path.parent)
+        except OSError:
+            self._durable_folder = None
+            path.unlink(missing_ok=True)
+            raise
+
+    def remove(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            (self.root / key).unlink(missing_ok=True)
+
+    def hours(self) -> list[str]:
+        return sorted(path.name for path in self.root.glob("[0-9]" * 10))
+
+    def keys_of(self, hour: str) -> list[str]:
+        keys = [f"{hour}/{path.name}" for path in (self.root / hour).glob("*.dcm")]
+        if not keys:
+            with suppress(OSError):
+                (self.root / hour).rmdir()
+        return keys
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.root).free
+
+    @contextmanager
+    def local(self, keys: Sequence[str]) -> Iterator[list[Path]]:
+        yield [self.root / key for key in keys]
+
+
+class ObjectSpool:
+    """Credentials and the endpoint come from the `AWS_*` environment variables."""
+
+    def __init__(self, url: str, scratch: Path) -> None:
+        try:
+            import fsspec
+
+            self._store, self._root = fsspec.url_to_fs(url, use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            raise IchtriageError(
+                "ICHTRIAGE_SPOOL_URL is neither a folder nor s3://, or the extra [s3] is not installed"
+            ) from error
+        self._scratch = scratch
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise
+        except Exception as error:  # The client library has a family of errors of its own.
+            raise OSError(errno.EIO, f"the object store failed: {type(error).__name__}") from error
+
+    def put(self, key: str, chunks: Chunks) -> None:
+        with self._reaching():
+            self._store.pipe_file(f"{self._root}/{key}", b"".join(chunks))
+
+    def remove(self, keys: Iterable[str]) -> None:
+        with self._reaching():
+            for key in keys:
+                self._store.rm_file(f"{self._root}/{key}")
+
+    def _names(self, folder: str) -> list[str]:
+        with suppress(FileNotFoundError), self._reaching():
+            return sorted(path.rpartition("/")[2] for path in self._store.ls(folder, detail=False))
+        return []
+
+    def hours(self) -> list[str]:
+        return [name for name in self._names(self._root) if len(name) == 10 and name.isdecimal()]
+
+    def keys_of(self, hour: str) -> list[str]:
+        return [f"{hour}/{n}" for n in self._names(f"{self._root}/{hour}") if n.endswith(".dcm")]
+
+    def free_bytes(self) -> None:
+        return None
+
+    @contextmanager
+    def local(self, keys: Sequence[str]) -> Iterator[list[Path]]:
+        with tempfile.TemporaryDirectory(prefix="fetched-", dir=self._scratch) as folder:
+            paths = [Path(folder, key.rpartition("/")[2]) for key in keys]
+            if keys:
+                with self._reaching():
+                    remote = [f"{self._root}/{key}" for key in keys]
+                    self._store.get(remote, list(map(str, paths)), batch_size=8)
+            yield paths
+
+
+def open_spool(settings: Settings) -> Spool:
+    url = settings.spool_url
+    if url and "://" in url.removeprefix("file://"):
+        return ObjectSpool(url, settings.make_data_dir())
+    root = Path(url.removeprefix("file://")) if url else settings.make_data_dir() / "spool"
+    try:
+        return FolderSpool(root, settings.min_free_mb * MIB)
+    except OSError as error:
+        raise IchtriageError(f"cannot use {root} as the spool: {error.strerror}") from error

@@ -1,0 +1,1 @@
+"""Delivers the alerts that the worklist has queued."""

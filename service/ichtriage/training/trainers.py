@@ -1,0 +1,116 @@
+"""Trains each model from start to finish, and gives the files that a bundle keeps of it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import nn
+
+from ichtriage.inference.bundle import Bundle
+from ichtriage.inference.locator_input import locator_input
+from ichtriage.training import export, kmc_report
+from ichtriage.training.cache import Prepared
+from ichtriage.training.checkpoint import Checkpoint
+from ichtriage.training.cnn3d_fit import MEMBERS, fit_cnn3d
+from ichtriage.training.cnn3d_net import Cnn3d, Cnn3dEnsemble
+from ichtriage.training.kmc_fit import MAX_STUDIES, NETWORK_COUNT, Examples, fit_kmc
+from ichtriage.training.locator_fit import fit_locator
+from ichtriage.training.locator_net import LocatorNet
+
+Task = Callable[[str, int], Callable[[int], None]]
+"""Starts a progress bar with a title and a total, and gives the function that moves it."""
+
+CALIBRATION_SLABS = 96
+
+
+@dataclass(frozen=True)
+class Job:
+    training: Sequence[Prepared]
+    held_out: Sequence[Prepared]
+    start: Bundle | None
+    seed: int
+    work: Path
+    task: Task
+
+    @property
+    def studies(self) -> list[Prepared]:
+        return [case for case in self.training if case.case.is_study]
+
+    def resume_from_start(self, net: nn.Module, name: str) -> bool:
+        if self.start is None or name not in self.start.manifest.files:
+            return False
+        net.load_state_dict(safetensors.torch.load(self.start.read(name)))
+        return True
+
+
+def _weights(net: nn.Module) -> bytes:
+    # Half precision is ample for a starting point, and keeps the bundle small.
+    return safetensors.torch.save(
+        {
+            name: (value.half() if value.is_floating_point() else value).contiguous()
+            for name, value in net.state_dict().items()
+        }
+    )
+
+
+def train_locator(job: Job, *, steps: int, rate: float, imagenet: bool) -> dict[str, bytes]:
+    torch.manual_seed(job.seed)
+    net = LocatorNet()
+    if not job.resume_from_start(net, "locator.safetensors") and imagenet:
+        net.load_imagenet()
+    fit_locator(
+        net,
+        job.training,
+        steps=steps,
+        seed=job.seed,
+        rate=rate,
+        checkpoint=Checkpoint(job.work / "locator.pt"),
+        report=job.task("Training locator", steps),
+    )
+    rng = np.random.default_rng(job.seed)
+    # Half are bleeds, so that the ranges have room for them.
+    bleeds = [case for case in job.training if case.case.ich]
+    pools = [bleeds, job.training] * (CALIBRATION_SLABS // 2)
+    drawn = [pool[rng.integers(len(pool))] for pool in pools]
+    slabs = (
+        locator_input(
+            case.head, np.argsort(case.slice_labels[:, 0] + rng.random(len(case.brain_cm2)))[-1:]
+        )
+        for case in drawn
+    )
+    return {"locator.onnx": export.locator_onnx(net, slabs), "locator.safetensors": _weights(net)}
+
+
+def train_cnn3d(job: Job, *, steps: int) -> dict[str, bytes]:
+    torch.manual_seed(job.seed)
+    members = [Cnn3d() for _ in range(MEMBERS)]
+    ensemble = Cnn3dEnsemble(members)
+    job.resume_from_start(ensemble, "cnn3d.safetensors")
+    for index, member in enumerate(members):
+        fit_cnn3d(
+            member,
+            job.studies,
+            steps=steps,
+            seed=job.seed * MEMBERS + index,
+            checkpoint=Checkpoint(job.work / f"cnn3d-{index}.pt"),
+            report=job.task(f"Training cnn3d, {index + 1} of {MEMBERS}", steps),
+        )
+    return {"cnn3d.onnx": export.cnn3d_onnx(ensemble), "cnn3d.safetensors": _weights(ensemble)}
+
+
+def train_kmc(job: Job, *, effort: float) -> dict[str, bytes]:
+    finished = job.work / "kmc.onnx"
+    if not finished.exists():
+        report = job.task("Training kmc", NETWORK_COUNT)
+        ranked = fit_kmc(job.studies, seed=job.seed, effort=effort, report=report)
+        chosen = [tried[0] for tried in ranked]
+        unseen = Examples.of([c for c in job.held_out if c.case.is_study][:MAX_STUDIES])
+        kmc_report.plot_curves(chosen, job.work / "kmc_curves.png")
+        kmc_report.write_answers(ranked, unseen, job.work / "kmc_answers.json")
+        partial = finished.with_suffix(".partial")
+        partial.write_bytes(export.kmc_onnx(chosen))
+        partial.replace(finished)
+    return {"kmc.onnx": finished.read_bytes()}

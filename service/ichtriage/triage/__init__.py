@@ -1,0 +1,1 @@
+"""When to score: leases, the job, the sweep and the wake-up."""

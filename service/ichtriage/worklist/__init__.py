@@ -1,0 +1,1 @@
+"""Tables, priority rules and audit: the one owner of state changes."""

@@ -1,0 +1,50 @@
+"""Each process says that it is alive, and `/readyz` reads what they said."""
+
+import os
+import socket
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any, Literal
+
+from sqlalchemy import delete, select
+
+from ichtriage.worklist.database import Transaction
+from ichtriage.worklist.tables import Heartbeat
+
+Role = Literal["listener", "worker"]
+ROLES: tuple[Role, ...] = ("listener", "worker")
+BEAT_S = 2.0
+ALIVE_WITHIN = timedelta(seconds=8)
+
+
+def _process() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+def beat(tx: Transaction, role: Role, problem: str | None = None, **facts: Any) -> None:
+    values = {"role": role, "seen_at": tx.now, "problem": problem, "facts": facts}
+    insert = tx.upsert(Heartbeat).values(process=_process(), **values)
+    tx.session.execute(insert.on_conflict_do_update(index_elements=["process"], set_=values))
+
+
+def leave(tx: Transaction) -> None:
+    tx.session.execute(delete(Heartbeat).where(Heartbeat.process == _process()))
+
+
+def forget_all(tx: Transaction) -> None:
+    tx.session.execute(delete(Heartbeat))
+
+
+def alive(tx: Transaction, role: Role) -> Sequence[Heartbeat]:
+    recent = select(Heartbeat).where(
+        Heartbeat.role == role, Heartbeat.seen_at > tx.now - ALIVE_WITHIN
+    )
+    return tx.session.scalars(recent.order_by(Heartbeat.seen_at.desc())).all()
+
+
+def problem_of(tx: Transaction, role: Role) -> str | None:
+    """None if some process of this role is alive and well."""
+    problems = [process.problem for process in alive(tx, role)]
+    if not problems:
+        return f"no {role} is running"
+    return None if None in problems else problems[0]

@@ -1,0 +1,125 @@
+"""Queries for the list itself, and for the change feed."""
+
+import base64
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from pydantic import AwareDatetime, BaseModel, Field, TypeAdapter
+from sqlalchemy import Select, and_, bindparam, func, or_, select, tuple_
+
+from ichtriage.errors import IchtriageError
+from ichtriage.inference.verdict import Status
+from ichtriage.worklist.database import Transaction
+from ichtriage.worklist.priority import Priority, Rank
+from ichtriage.worklist.tables import AuditEvent, Study, UtcTime
+from ichtriage.worklist.views import NEUTRAL_ACTIONS
+
+_CURSOR = TypeAdapter(tuple[Rank, AwareDatetime, int])
+_ORDER = (Study.rank, Study.performed_at, Study.id)
+PRIORITY_ACTIONS = ("ordered", "bumped", "priority_set")
+
+
+@dataclass(frozen=True)
+class Filter:
+    everything: bool = False
+    """Include what is certainly not a head CT."""
+    status: Status | None = None
+    priority: Priority | None = None
+    search: str | None = None
+
+
+def _position(cursor: str) -> dict[str, Any]:
+    try:
+        rank, moment, id_ = _CURSOR.validate_json(base64.urlsafe_b64decode(cursor + "=="))
+        if not (0 <= id_ < 2**63 and 1900 < moment.year < 9000):
+            raise ValueError
+    except ValueError:
+        raise IchtriageError("the cursor is not one that this service gave out") from None
+    return {"rank": int(rank), "moment": moment, "id": id_}
+
+
+def _cursor(study: Study) -> str:
+    position = Rank(study.rank or 0), study.performed_at, study.id
+    return base64.urlsafe_b64encode(_CURSOR.dump_json(position)).decode().rstrip("=")
+
+
+@lru_cache(maxsize=64)
+def _query(wanted: Filter, *, after_cursor: bool) -> Select[Any]:
+    last_rank = Rank.NOT_HEAD_CT if wanted.everything else Rank.ROUTINE
+    query = select(Study.id, Study.stamp).where(
+        Study.rank.is_not(None), Study.rank <= int(last_rank)
+    )
+    if after_cursor:
+        position = (
+            bindparam("rank"),
+            bindparam("moment", type_=UtcTime),
+            bindparam("id", type_=Study.id.type),
+        )
+        query = query.where(tuple_(*_ORDER) > tuple_(*position))
+    if wanted.status:
+        query = query.where(Study.status == str(wanted.status))
+    if wanted.priority:
+        bumped = and_(Study.bumped_at.is_not(None), Study.dismissed_at.is_(None))
+        is_stat = or_(Study.stat_by_dicom, Study.stat_by_order, Study.stat_by_hand, bumped)
+        query = query.where(is_stat if wanted.priority is Priority.STAT else ~is_stat)
+    for word in (wanted.search or "").replace(",", " ").split()[:8]:
+        fields = Study.patient_name, Study.patient_id, Study.accession_number, Study.description
+        query = query.where(or_(*(field.icontains(word, autoescape=True) for field in fields)))
+    return query.order_by(*_ORDER).limit(bindparam("limit"))
+
+
+def page(
+    tx: Transaction, wanted: Filter, *, limit: int, cursor: str | None
+) -> tuple[list[tuple[int, int]], bool]:
+    """The id and stamp of each study of a page in reading order, and whether more follow."""
+    values = {"limit": limit + 1, **(_position(cursor) if cursor else {})}
+    rows = tx.session.connection().execute(_query(wanted, after_cursor=bool(cursor)), values).all()
+    return [(row[0], row[1]) for row in rows[:limit]], len(rows) > limit
+
+
+def load(tx: Transaction, ids: list[int]) -> list[tuple[Study, str]]:
+    """Each study, with the cursor that follows it."""
+    return [(s, _cursor(s)) for s in tx.session.scalars(select(Study).where(Study.id.in_(ids)))]
+
+
+def by_accession(tx: Transaction, accession_number: str) -> list[Study]:
+    same = select(Study).where(Study.accession_number == accession_number)
+    return list(tx.session.scalars(same.order_by(Study.id).limit(1000)))
+
+
+class Change(BaseModel):
+    id: int
+    at: datetime
+    action: str
+    study_instance_uid: str | None = Field(description="Null if the study has been erased.")
+    accession_number: str | None
+
+
+def last_change(tx: Transaction) -> int:
+    return tx.session.scalar(select(func.max(AuditEvent.id))) or 0
+
+
+def changes(tx: Transaction, *, after: int, limit: int, blinded: bool) -> list[Change]:
+    shown = AuditEvent.action != "viewed"
+    if blinded:
+        shown = AuditEvent.action.in_((*NEUTRAL_ACTIONS, *PRIORITY_ACTIONS, "reopened", "erased"))
+    rows = tx.session.execute(
+        select(
+            AuditEvent.id,
+            AuditEvent.at,
+            AuditEvent.action,
+            Study.study_instance_uid,
+            Study.accession_number,
+        )
+        .outerjoin(Study, Study.id == AuditEvent.study_id)
+        .where(AuditEvent.id > after, AuditEvent.study_id.is_not(None), shown)
+        .order_by(AuditEvent.id)
+        .limit(limit)
+    )
+    found = [Change(**row._asdict()) for row in rows]
+    for change in found:
+        if blinded and change.action in PRIORITY_ACTIONS:
+            change.action = "priority_changed"
+    return found

@@ -1,0 +1,142 @@
+"""What readers do: claim, release, report, set priority and over-read. The study is locked."""
+
+from datetime import datetime, timedelta
+
+from sqlalchemy import select
+
+from ichtriage.errors import ConflictError, IchtriageError
+from ichtriage.worklist import alerts
+from ichtriage.worklist.database import Transaction
+from ichtriage.worklist.priority import Priority
+from ichtriage.worklist.standing import facts_of, is_open, settle
+from ichtriage.worklist.tables import Note, Study
+
+
+def holder(study: Study, now: datetime) -> str | None:
+    return study.claimed_by if study.claim_lapses_at and study.claim_lapses_at > now else None
+
+
+def _require_free(tx: Transaction, study: Study) -> None:
+    if holder(study, tx.now) not in (None, tx.actor):
+        raise ConflictError(f"{study.claimed_by} holds this study")
+
+
+def _require_open(study: Study) -> None:
+    if not is_open(study):
+        raise ConflictError("this study has left the list")
+
+
+def claim(tx: Transaction, study: Study) -> None:
+    """Claiming again renews the claim."""
+    _require_open(study)
+    _require_free(tx, study)
+    if holder(study, tx.now) is None:
+        tx.audit(study, "claimed")
+    study.claimed_by = tx.actor
+    study.claim_lapses_at = tx.now + timedelta(minutes=tx.settings.claim_minutes)
+
+
+def release(tx: Transaction, study: Study, *, anyones: bool = False) -> None:
+    if not anyones:
+        _require_free(tx, study)
+    if study.claimed_by is not None:
+        study.claimed_by = study.claim_lapses_at = None
+        tx.audit(study, "released")
+
+
+def lapse_claims(tx: Transaction) -> None:
+    lapsed = select(Study).where(Study.claim_lapses_at <= tx.now).with_for_update(skip_locked=True)
+    for study in tx.session.scalars(lapsed):
+        study.claimed_by = study.claim_lapses_at = None
+        tx.audit(study, "claim_lapsed")
+
+
+def _mark_reported(study: Study, by: str, at: datetime) -> None:
+    if study.reported_at is None:
+        study.reported_at, study.reported_by = at, by
+        study.seconds_to_read = max((at - study.performed_at).total_seconds(), 0)
+
+
+def report(tx: Transaction, study: Study, ich: bool | None) -> None:
+    """A reader's own answer. They may change it, and it outranks one derived from a report."""
+    _require_free(tx, study)
+    by_reader = study.reported_at is not None and not study.report_is_derived
+    if by_reader and study.reported_by != tx.actor:
+        raise ConflictError(f"{study.reported_by} has reported this study")
+    _mark_reported(study, tx.actor, tx.now)
+    if ich is not None or not study.report_is_derived:
+        study.reported_by, study.report_ich, study.report_is_derived = tx.actor, ich, False
+    tx.audit(study, "reported")
+    settle(tx, study)
+
+
+def record_derived_report(tx: Transaction, study: Study, ich: bool | None, *, at: datetime) -> None:
+    _mark_reported(study, tx.actor, at)
+    if study.report_is_derived or study.report_ich is None:
+        study.report_ich, study.report_is_derived = ich, True
+    tx.audit(study, "reported", derived=True)
+
+
+def put_back(tx: Transaction, study: Study) -> None:
+    """Return a study to the list. Its report no longer speaks for it."""
+    study.reported_at = study.reported_by = study.report_ich = study.seconds_to_read = None
+    study.closed_at = study.overread_at = study.overread_ich = None
+    study.report_is_derived = False
+    tx.audit(study, "reopened")
+    settle(tx, study)
+
+
+def reopen(tx: Transaction, study: Study, *, anyones: bool = False) -> None:
+    """Undo a report or a closing that was made by mistake."""
+    if is_open(study):
+        return
+    if not anyones and study.reported_by != tx.actor:
+        raise ConflictError("only the reader who reported this study, or an admin, may reopen it")
+    put_back(tx, study)
+    if facts_of(study).model_stat:
+        alerts.remind_later(tx, study)
+
+
+def _note(tx: Transaction, study: Study, reason: str | None) -> dict[str, int]:
+    if not reason:
+        return {}
+    note = Note(study_id=study.id, text=reason)
+    tx.session.add(note)
+    tx.session.flush()
+    return {"note_id": note.id}
+
+
+def set_priority(tx: Transaction, study: Study, priority: Priority, reason: str | None) -> None:
+    """Stat raises the study. Routine withdraws that and dismisses a bump; an order still holds."""
+    _require_open(study)
+    dismisses = priority is Priority.ROUTINE and facts_of(study).model_stat
+    # A blinded reader must not learn of a bump from being asked for a reason.
+    if not reason and (dismisses or (priority is Priority.ROUTINE and tx.settings.blinded_mode)):
+        raise IchtriageError("give a reason for lowering this study's priority")
+    study.stat_by_hand = priority is Priority.STAT
+    note = _note(tx, study, reason)
+    tx.audit(study, "priority_set", priority=priority, **note)
+    if dismisses:
+        study.dismissed_at = tx.now
+        tx.audit(study, "dismissed")
+        alerts.announce_dismissal(tx, study)
+    settle(tx, study)
+
+
+def restore_bump(tx: Transaction, study: Study) -> None:
+    """Undo a dismissal."""
+    _require_open(study)
+    if study.dismissed_at is not None:
+        study.dismissed_at = None
+        tx.audit(study, "dismissal_undone")
+        alerts.announce_again(tx, study)
+        settle(tx, study)
+
+
+def record_overread(tx: Transaction, study: Study, ich: bool | None) -> None:
+    if study.overread_asked_at is None:
+        raise ConflictError("this study is not waiting for an over-read")
+    study.overread_at, study.overread_ich = tx.now, ich
+    tx.audit(study, "overread")
+    settle(tx, study)
+    study.overread_asked_at = None

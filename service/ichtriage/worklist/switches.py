@@ -1,0 +1,37 @@
+"""What an admin can turn on and off at once, for every process."""
+
+from sqlalchemy import select
+
+from ichtriage.errors import ConflictError
+from ichtriage.worklist.database import Transaction
+from ichtriage.worklist.tables import Switch
+
+SHADOW = "shadow"
+
+
+def _is_on(tx: Transaction, name: str) -> bool:
+    return bool(tx.session.scalar(select(Switch.is_on).where(Switch.name == name)))
+
+
+def _set(tx: Transaction, name: str, is_on: bool) -> None:
+    insert = tx.upsert(Switch).values(name=name, is_on=is_on)
+    tx.session.execute(insert.on_conflict_do_update(index_elements=["name"], set_={"is_on": is_on}))
+    tx.audit(None, "switched", switch=name, on=is_on)
+
+
+def in_shadow(tx: Transaction) -> bool:
+    return tx.settings.shadow_mode or _is_on(tx, SHADOW)
+
+
+def set_shadow(tx: Transaction, is_on: bool) -> None:
+    if tx.settings.shadow_mode and not is_on:
+        raise ConflictError("ICHTRIAGE_SHADOW_MODE is set; unset it and restart to go live")
+    _set(tx, SHADOW, is_on)
+
+
+def is_paused(tx: Transaction, destination: str) -> bool:
+    return _is_on(tx, f"pause {destination}")
+
+
+def set_paused(tx: Transaction, destination: str, is_on: bool) -> None:
+    _set(tx, f"pause {destination}", is_on)

@@ -1,0 +1,306 @@
+"""The schema. Change it only together with a migration."""
+
+import secrets
+from datetime import UTC, datetime
+from typing import Any, ClassVar
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    Text,
+    TypeDecorator,
+    text,
+)
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+
+class UtcTime(TypeDecorator[datetime]):
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+        }
+    )
+    type_annotation_map: ClassVar = {
+        str: Text,
+        int: BigInteger().with_variant(Integer, "sqlite"),
+        datetime: UtcTime,
+        dict[str, Any]: JSON(none_as_null=True),
+        list[Any]: JSON(none_as_null=True),
+    }
+
+
+def _where(name: str, condition: str, *columns: str, unique: bool = False) -> Index:
+    only = text(condition)
+    return Index(name, *columns, unique=unique, sqlite_where=only, postgresql_where=only)
+
+
+def _stamp() -> int:
+    return secrets.randbits(62)
+
+
+# The audit trail outlives erased rows, so their ids must never be used again.
+NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
+
+
+class Study(Base):
+    __tablename__ = "studies"
+    __table_args__ = (
+        _where("ix_studies_reading_order", "rank IS NOT NULL", "rank", "performed_at", "id"),
+        _where("ix_studies_due", "due_at IS NOT NULL", "due_at"),
+        _where("ix_studies_claimed", "claim_lapses_at IS NOT NULL", "claim_lapses_at"),
+        _where("ix_studies_remind", "remind_at IS NOT NULL", "remind_at"),
+        _where("ix_studies_overread", "overread_asked_at IS NOT NULL", "overread_asked_at"),
+        _where("ix_studies_kept", "purged_at IS NULL", "last_image_at"),
+        NEVER_REUSE_IDS,
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    stamp: Mapped[int] = mapped_column(default=_stamp, onupdate=_stamp)
+    """Changes with every write, so that a reader can tell whether its copy is current."""
+    study_instance_uid: Mapped[str] = mapped_column(unique=True)
+    accession_number: Mapped[str] = mapped_column(index=True)
+    patient_id: Mapped[str] = mapped_column(index=True)
+    patient_name: Mapped[str]
+    image_patient_id: Mapped[str]
+    """As the images have it. `patient_id` differs after an HL7 merge."""
+    patient_conflict: Mapped[bool] = mapped_column(default=False)
+    description: Mapped[str]
+    scanner: Mapped[str]
+    is_synthetic: Mapped[bool]
+    is_prior: Mapped[bool]
+    performed_at: Mapped[datetime] = mapped_column(index=True)
+    received_at: Mapped[datetime]
+    last_image_at: Mapped[datetime]
+    image_count: Mapped[int] = mapped_column(default=0)
+    purged_at: Mapped[datetime | None]
+
+    stat_by_dicom: Mapped[bool] = mapped_column(default=False)
+    stat_by_order: Mapped[bool] = mapped_column(default=False)
+    stat_by_hand: Mapped[bool] = mapped_column(default=False)
+    bumped_at: Mapped[datetime | None]
+    dismissed_at: Mapped[datetime | None]
+    remind_at: Mapped[datetime | None]
+    positive_acquisitions: Mapped[list[Any]] = mapped_column(default=list)
+    """Every acquisition that has been positive. Only another one overturns a person's decision."""
+    rank: Mapped[int | None]
+    """Leads the reading order. Null once the study has left the list."""
+
+    claimed_by: Mapped[str | None]
+    claim_lapses_at: Mapped[datetime | None]
+    reported_at: Mapped[datetime | None]
+    reported_by: Mapped[str | None]
+    report_ich: Mapped[bool | None]
+    report_is_derived: Mapped[bool] = mapped_column(default=False)
+    closed_at: Mapped[datetime | None]
+    overread_asked_at: Mapped[datetime | None]
+    overread_at: Mapped[datetime | None]
+    overread_ich: Mapped[bool | None]
+
+    status: Mapped[str]
+    reason: Mapped[str | None]
+    score: Mapped[float | None]
+    triage: Mapped[dict[str, Any] | None]
+    """A copy of the standing verdict's, so that the list needs no join."""
+    verdict_id: Mapped[int | None]
+    seconds_to_verdict: Mapped[float | None]
+    seconds_to_read: Mapped[float | None]
+    previous_bleed: Mapped[dict[str, Any] | None]
+
+    revision: Mapped[int] = mapped_column(default=0)
+    due_at: Mapped[datetime | None]
+    """Null when the standing verdict has read the present revision."""
+    is_urgent: Mapped[bool] = mapped_column(default=False)
+    """Due now, and not to be put off by further images."""
+    lease_token: Mapped[str | None]
+    lease_lapses_at: Mapped[datetime | None]
+    attempts: Mapped[int] = mapped_column(default=0)
+    held: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
+    """A verdict that waits for the quiet time."""
+
+
+def _study_id(*, index: bool = True) -> Mapped[int]:
+    return mapped_column(ForeignKey("studies.id", ondelete="CASCADE"), index=index)
+
+
+class Instance(Base):
+    __tablename__ = "instances"
+    __table_args__ = (
+        Index("ix_instances_identity", "study_id", "sop_instance_uid"),
+        NEVER_REUSE_IDS,
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    study_id: Mapped[int] = _study_id(index=False)
+    series_instance_uid: Mapped[str]
+    sop_instance_uid: Mapped[str]
+    patient_id: Mapped[str]
+    patient_name: Mapped[str]
+    accession_number: Mapped[str]
+    sha256: Mapped[str]
+    spool_key: Mapped[str | None] = mapped_column(index=True)
+    """Null once purged."""
+    received_at: Mapped[datetime]
+    retired_at: Mapped[datetime | None]
+    """When it was replaced, or set aside as another patient's."""
+
+
+class Verdict(Base):
+    __tablename__ = "verdicts"
+    __table_args__ = (NEVER_REUSE_IDS,)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    study_id: Mapped[int] = _study_id()
+    revision: Mapped[int]
+    created_at: Mapped[datetime]
+    triage: Mapped[dict[str, Any]]
+    detail: Mapped[dict[str, Any]]
+    instance_ids: Mapped[list[Any]]
+    slab_frames: Mapped[list[Any]]
+    """For each slab, the instance id and frame index of each of its frames."""
+    key_instance_ids: Mapped[list[Any]]
+    """For each positive stack, the images of its key slab."""
+
+
+class AuditEvent(Base):
+    """Append-only, by trigger, and free of patient details. Ids rise in the order of commits."""
+
+    __tablename__ = "audit"
+    __table_args__ = (NEVER_REUSE_IDS,)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    at: Mapped[datetime]
+    study_id: Mapped[int | None] = mapped_column(index=True)
+    actor: Mapped[str]
+    action: Mapped[str]
+    facts: Mapped[dict[str, Any]]
+
+
+class Note(Base):
+    """A reason that a person typed. It may name the patient, so it is kept out of the audit."""
+
+    __tablename__ = "notes"
+    __table_args__ = (NEVER_REUSE_IDS,)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    study_id: Mapped[int] = _study_id()
+    text: Mapped[str]
+
+
+class Order(Base):
+    __tablename__ = "orders"
+    __table_args__ = (
+        Index("ix_orders_identity", "accession_number", "patient_id"),
+        _where("ix_orders_unmatched", "matched_at IS NULL", "id"),
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    accession_number: Mapped[str]
+    patient_id: Mapped[str] = mapped_column(index=True)
+    received_at: Mapped[datetime]
+    matched_at: Mapped[datetime | None]
+    placer_number: Mapped[str] = mapped_column(default="")
+    filler_number: Mapped[str] = mapped_column(default="")
+    procedure_code: Mapped[str] = mapped_column(default="")
+    patient_class: Mapped[str] = mapped_column(default="")
+    is_stat: Mapped[bool] = mapped_column(default=False)
+    is_cancelled: Mapped[bool] = mapped_column(default=False)
+    reported_at: Mapped[datetime | None]
+    report_is_final: Mapped[bool] = mapped_column(default=False)
+    report_ich: Mapped[bool | None]
+
+
+class PatientMerge(Base):
+    __tablename__ = "patient_merges"
+
+    old_id: Mapped[str] = mapped_column(primary_key=True)
+    new_id: Mapped[str] = mapped_column(index=True)
+
+
+class SeenMessage(Base):
+    __tablename__ = "seen_messages"
+
+    sha256: Mapped[str] = mapped_column(primary_key=True)
+    received_at: Mapped[datetime] = mapped_column(index=True)
+
+
+class Alert(Base):
+    """A row of the outbox: one thing to tell one destination."""
+
+    __tablename__ = "outbox"
+    __table_args__ = (
+        _where("ix_outbox_due", "due_at IS NOT NULL", "destination", "due_at"),
+        NEVER_REUSE_IDS,
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    message_id: Mapped[str]
+    """The same at every try, so that the receiver can drop repeats."""
+    study_id: Mapped[int] = _study_id()
+    destination: Mapped[str]
+    kind: Mapped[str]
+    state: Mapped[str]
+    created_at: Mapped[datetime]
+    due_at: Mapped[datetime | None]
+    attempts: Mapped[int] = mapped_column(default=0)
+    last_error: Mapped[str | None]
+
+
+class Token(Base):
+    __tablename__ = "tokens"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    role: Mapped[str]
+    sha256: Mapped[str] = mapped_column(unique=True)
+    created_at: Mapped[datetime]
+    expires_at: Mapped[datetime]
+    revoked_at: Mapped[datetime | None]
+
+
+class Switch(Base):
+    """Something that an admin has turned on or off while the service runs."""
+
+    __tablename__ = "switches"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    is_on: Mapped[bool]
+
+
+class Heartbeat(Base):
+    __tablename__ = "heartbeats"
+
+    process: Mapped[str] = mapped_column(primary_key=True)
+    role: Mapped[str]
+    seen_at: Mapped[datetime]
+    problem: Mapped[str | None]
+    facts: Mapped[dict[str, Any]]
+
+
+class Tally(Base):
+    """A running total for `/metrics`, shared by all processes."""
+
+    __tablename__ = "tallies"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    label: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[float]

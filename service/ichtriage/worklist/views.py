@@ -1,0 +1,185 @@
+"""A study as its readers see it."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, Field
+from sqlalchemy import func, select
+
+from ichtriage.inference.verdict import Detail, KmcDetail, SeriesUse, Slab, Status, Triage
+from ichtriage.worklist import patients, reading
+from ichtriage.worklist.database import Transaction
+from ichtriage.worklist.priority import Priority
+from ichtriage.worklist.standing import facts_of, is_open
+from ichtriage.worklist.tables import AuditEvent, Instance, Note, Study, Verdict
+
+HISTORY_SHOWN = 500
+VERDICTS_SHOWN = 100
+# What a blinded reader may know of a study's history.
+NEUTRAL_ACTIONS = ("received", "claimed", "released", "claim_lapsed", "reported", "closed")
+
+
+class PreviousBleed(BaseModel):
+    performed_at: datetime
+    volume_ml: float
+    confirmed: bool = Field(description="A report agreed that there was a bleed.")
+
+
+class Report(BaseModel):
+    at: datetime
+    by: str | None
+    ich: bool | None
+    is_derived: bool = Field(description="The label was read from the report's text by rules.")
+
+
+class StudySummary(BaseModel):
+    study_instance_uid: str
+    accession_number: str
+    patient_id: str
+    patient_name: str
+    description: str
+    performed_at: datetime
+    received_at: datetime
+    image_count: int
+    is_open: bool
+    is_prior: bool
+    is_synthetic: bool
+    patient_conflict: bool
+    priority: Priority
+    ordered_priority: Priority = Field(description="In blinded mode, the same as `priority`.")
+    model_priority: Priority | None = None
+    manual_priority: Priority | None = None
+    dismissed_at: datetime | None = None
+    claimed_by: str | None
+    report: Report | None
+    previous_bleed: PreviousBleed | None = None
+    triage: Triage | None = Field(default=None, description="Null only in blinded mode.")
+
+
+class PastVerdict(Triage):
+    created_at: datetime
+    revision: int
+    image_count: int
+
+
+class Event(BaseModel):
+    at: datetime
+    actor: str
+    action: str
+    facts: dict[str, Any]
+    note: str | None = None
+
+
+class StudyDetail(StudySummary):
+    patient_ids: list[str] = Field(description="On its images: more than one in a conflict.")
+    images_purged: bool
+    series: list[SeriesUse] = []
+    slab_count: int
+    slabs: list[Slab] = []
+    kmc: KmcDetail | None = None
+    verdicts: list[PastVerdict] = []
+    history: list[Event]
+
+
+def summary(study: Study, now: datetime, *, blinded: bool = False) -> StudySummary:
+    facts = facts_of(study)
+    view = StudySummary(
+        study_instance_uid=study.study_instance_uid,
+        accession_number=study.accession_number,
+        patient_id=study.patient_id,
+        patient_name=study.patient_name,
+        description=study.description,
+        performed_at=study.performed_at,
+        received_at=study.received_at,
+        image_count=study.image_count,
+        is_open=is_open(study),
+        is_prior=study.is_prior,
+        is_synthetic=study.is_synthetic,
+        patient_conflict=study.patient_conflict,
+        priority=Priority.of(facts.is_stat),
+        ordered_priority=Priority.of(facts.is_stat if blinded else facts.ordered_stat),
+        claimed_by=reading.holder(study, now),
+        report=None,
+    )
+    if study.reported_at:
+        view.report = Report(
+            at=study.reported_at,
+            by=study.reported_by,
+            ich=study.report_ich,
+            is_derived=study.report_is_derived,
+        )
+    if not blinded:
+        view.model_priority = Priority.of(facts.model_stat)
+        view.manual_priority = Priority.STAT if facts.manual_stat else None
+        view.dismissed_at = study.dismissed_at
+        view.triage = Triage.model_validate(study.triage or {"status": Status.PENDING})
+        view.previous_bleed = (
+            PreviousBleed(**study.previous_bleed) if study.previous_bleed else None
+        )
+    return view
+
+
+def standing_verdict(tx: Transaction, study: Study) -> Verdict | None:
+    return tx.session.get(Verdict, study.verdict_id) if study.verdict_id else None
+
+
+def detail(tx: Transaction, study: Study, *, blinded: bool) -> StudyDetail:
+    standing = standing_verdict(tx, study)
+    found = Detail.model_validate(standing.detail) if standing else Detail()
+    view = StudyDetail(
+        **dict(summary(study, tx.now, blinded=blinded)),
+        patient_ids=patients.ids_on_images(tx, study),
+        images_purged=study.purged_at is not None,
+        slab_count=len(found.slabs),
+        history=_history(tx, study, blinded=blinded),
+    )
+    if not blinded:
+        theirs = select(Verdict).where(Verdict.study_id == study.id).order_by(Verdict.id.desc())
+        verdicts = tx.session.scalars(theirs.limit(VERDICTS_SHOWN)).all()
+        view.slabs, view.kmc = found.slabs, found.kmc
+        view.series = _series(
+            tx, study, Detail.model_validate(verdicts[0].detail if verdicts else {})
+        )
+        view.verdicts = [
+            PastVerdict(
+                **v.triage,
+                created_at=v.created_at,
+                revision=v.revision,
+                image_count=len(v.instance_ids),
+            )
+            for v in reversed(verdicts)
+        ]
+    return view
+
+
+def _series(tx: Transaction, study: Study, latest: Detail) -> list[SeriesUse]:
+    stored = select(Instance.series_instance_uid, func.count()).where(
+        Instance.study_id == study.id, Instance.retired_at.is_(None)
+    )
+    counts = tx.session.execute(stored.group_by(Instance.series_instance_uid)).all()
+    judged = {series.series_instance_uid: series for series in latest.series}
+    return [
+        judged.get(uid, SeriesUse(series_instance_uid=uid)).model_copy(
+            update={"image_count": count}
+        )
+        for uid, count in sorted(map(tuple, counts))
+    ]
+
+
+def _history(tx: Transaction, study: Study, *, blinded: bool) -> list[Event]:
+    shown = AuditEvent.action.in_(NEUTRAL_ACTIONS) if blinded else AuditEvent.action != "viewed"
+    theirs = select(AuditEvent).where(AuditEvent.study_id == study.id, shown)
+    events = tx.session.scalars(theirs.order_by(AuditEvent.id.desc()).limit(HISTORY_SHOWN)).all()
+    notes = {
+        n.id: n.text for n in tx.session.scalars(select(Note).where(Note.study_id == study.id))
+    }
+    return [
+        Event(
+            at=e.at,
+            actor=e.actor,
+            action=e.action,
+            facts=e.facts,
+            note=notes.get(e.facts.get("note_id", 0)),
+        )
+        for e in reversed(events)
+    ]

@@ -1,0 +1,1 @@
+"""Real servers, peers and studies, for the tests and the benchmarks."""
