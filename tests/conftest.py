@@ -18,7 +18,11 @@ from tests.rig.service import Service
 from tests.rig.site import Site
 
 settings.register_profile(
-    "seeded", derandomize=True, max_examples=60, deadline=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    max_examples=60,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith("ICHTRIAGE_")]:
@@ -47,7 +51,11 @@ def assess(scorer, decoder, tmp_path_factory):
     """Score images, or a folder of them, as `score` does."""
 
     def assess(images, rules=None):
-        folder = studies.save(images, tmp_path_factory.mktemp("study")) if isinstance(images, list) else images
+        folder = (
+            studies.save(images, tmp_path_factory.mktemp("study"))
+            if isinstance(images, list)
+            else images
+        )
         return scorer.assess(read_study(sorted(folder.iterdir()), rules or SeriesRules(), decoder))
 
     return assess
@@ -57,7 +65,7 @@ def assess(scorer, decoder, tmp_path_factory):
 def database_settings(request):
     if request.param == "sqlite":
         return {}
-    return {"database_url": request.getfixturevalue("postgres").new_database()}
+    return {"database_url": request.getfixturevalue("postgres").emptied_database()}
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""Every setting. Each is an `ICHTRIAGE_*` environment variable; docs/settings.md is made from here."""
+"""Every setting. Each is an `ICHTRIAGE_*` variable, and docs/settings.md is made from here."""
 
 import re
 from datetime import timedelta

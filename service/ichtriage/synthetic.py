@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,7 +16,7 @@ FIELD_MM = 230.0
 # Half the brain's width, length and height.
 BRAIN_MM = (64.0, 80.0, 66.0)
 BASE_MM, TOP_MM = -70.0, 75.0
-Image = NDArray[np.float32]
+Image = NDArray[Any]
 
 
 def _within(distance_mm: Image, softness_mm: float = 0.8) -> Image:
@@ -45,9 +46,9 @@ class SyntheticHead:
         along = ((np.arange(size) - (size - 1) / 2) * (FIELD_MM / size)).astype(np.float32)
         x, y = along[None, :], along[:, None]
 
-        def outside(centre: tuple[float, ...], radii: tuple[float, ...]) -> Image:
+        def outside(centre: tuple[Any, ...], radii: tuple[float, ...]) -> Image:
             """About how many millimetres each pixel lies outside an ellipsoid."""
-            offsets = x - centre[0], y - centre[1], z_mm - centre[2]
+            offsets: list[Any] = [x - centre[0], y - centre[1], z_mm - centre[2]]
             squared = sum(
                 (offset / radius) ** 2 for offset, radius in zip(offsets, radii, strict=True)
             )
@@ -57,14 +58,14 @@ class SyntheticHead:
         hu = _over(np.full((size, size), -1000, np.float32), 30, _within(brain - 11))
         hu = _over(hu, -70, _within(brain - 9))
         hu = _over(hu, 1100, _within(brain - 6))
-        cortex = _within(-brain - 11 + 4 * self._clouds(1, 26, size), 5)
-        tissue = 28 + 7 * cortex
+        cortex = _within(-brain - 11 + 2 * self._clouds(1, 26, size), 8)
+        tissue = _over(28 + 5 * cortex, 10, _within(-brain - 2.5, 2.5))
         sulci = _within(np.abs(self._clouds(2, 17, size)) * 9 - 0.3, 1.5) * _within(-brain - 10, 8)
         tissue = _over(tissue, 14, 0.8 * sulci)
         tissue = _over(tissue, 14, _within(np.abs(x) - 0.7, 1.5) * _within(38 - np.abs(y), 8))
         for side in (-1, 1):
             curved = side * (6 + 0.008 * y**2)
-            tissue = _over(tissue, 7, _within(outside((curved, 0, 8), (5.5, 32, 13)), 1.5))  # type: ignore[arg-type]
+            tissue = _over(tissue, 7, _within(outside((curved, 0, 8), (5.5, 32, 13)), 1.5))
         if self.bleed_mm:
             radii = (self.bleed_radius_mm, 1.3 * self.bleed_radius_mm, self.bleed_radius_mm)
             clot = outside(self.bleed_mm, radii) + 1.5 * self._clouds(3, 24, size)

@@ -23,7 +23,10 @@ def changed(images):
 
 def test_stat_comes_first_and_each_priority_is_in_order_of_time_performed(site):
     ages = {"new": 5, "old": 300, "new bleed": 10, "old bleed": 60}
-    uids = {n: site.add("positive" if "bleed" in n else "negative", minutes_ago=age) for n, age in ages.items()}
+    uids = {
+        n: site.add("positive" if "bleed" in n else "negative", minutes_ago=age)
+        for n, age in ages.items()
+    }
     assert site.listed() == [uids[name] for name in ("old bleed", "new bleed", "old", "new")]
 
 
@@ -32,7 +35,11 @@ def test_a_negative_rescore_leaves_a_bumped_study_stat(site):
     uid = site.judge(images, "positive")
     site.judge(changed(images), "negative")
     study = site.study(uid)
-    assert (study.triage.status, study.priority, study.ordered_priority) == ("negative", "stat", "routine")
+    assert (study.triage.status, study.priority, study.ordered_priority) == (
+        "negative",
+        "stat",
+        "routine",
+    )
     assert [verdict.status for verdict in study.verdicts] == ["positive", "negative"]
 
 
@@ -47,7 +54,10 @@ def test_a_dismissal_needs_a_reason_and_stands_unless_a_new_acquisition_is_posit
     images = tiny()
     uid = site.judge(images, "positive")
     assert site.post(uid, "priority", priority="routine", reason=" ").status_code == 422
-    assert site.post(uid, "priority", priority="routine", reason="calcium").json()["priority"] == "routine"
+    assert (
+        site.post(uid, "priority", priority="routine", reason="calcium").json()["priority"]
+        == "routine"
+    )
     site.judge(as_new_series(images), "positive")
     assert site.study(uid).priority == "routine"
     site.judge(as_new_series(images), "positive", acquisition="second")
@@ -63,7 +73,10 @@ def test_setting_routine_before_a_positive_does_not_veto_it(site):
 
 def test_a_dismissal_leaves_an_ordered_stat(site):
     uid = site.add("positive", RequestedProcedurePriority="STAT")
-    assert site.post(uid, "priority", priority="routine", reason="artefact").json()["priority"] == "stat"
+    assert (
+        site.post(uid, "priority", priority="routine", reason="artefact").json()["priority"]
+        == "stat"
+    )
 
 
 def test_unknown_stays_on_the_list_and_only_what_is_certainly_not_head_ct_is_hidden(site):
@@ -110,14 +123,14 @@ def test_a_late_image_withdraws_a_negative_until_it_is_scored(site):
 
 
 def test_images_that_trickle_in_cost_a_few_scorings(site):
-    first, second, scorings = tiny() * 10, tiny() * 10, 0
-    for pair in zip(as_new_series(first), as_new_series(second), strict=True):
+    first, second, scorings = studies.head(size=32), studies.head(size=32), 0
+    for pair in zip(first, second, strict=True):
         for image in pair:
             if lease := site.lease(site.receive([image])):
                 scorings += site.finish(lease, "not_assessed")
             site.wait(milliseconds=150)
     assert scorings == 2
-    assert site.study(studies.uid_of(first)).image_count == 20
+    assert site.study(studies.uid_of(first)).image_count == 29
 
 
 def test_the_same_images_again_change_nothing(open_site):
@@ -203,7 +216,9 @@ def test_of_readers_who_claim_at_once_one_wins_and_the_claim_lapses(site):
     uid = site.add()
     clients = [site.client("reader", f"reader {number}") for number in range(8)]
     with ThreadPoolExecutor(8) as pool:
-        codes = list(pool.map(lambda c: c.post(f"/api/v1/studies/{uid}/claim").status_code, clients))
+        codes = list(
+            pool.map(lambda c: c.post(f"/api/v1/studies/{uid}/claim").status_code, clients)
+        )
     assert sorted(codes) == [200] + [409] * 7
     assert site.post(uid, "report", by="other", ich=False).status_code == 409
     assert site.post(uid, "release", by="other").status_code == 409
@@ -227,7 +242,11 @@ def test_the_same_instances_under_a_new_patient_id_are_an_audited_correction(sit
     uid = site.judge(images, "positive")
     site.judge(tagged(images, PatientID="RIGHT", PatientName="Right^Name"), "positive")
     study = site.study(uid)
-    assert (study.patient_id, study.patient_name, study.patient_conflict) == ("RIGHT", "Right^Name", False)
+    assert (study.patient_id, study.patient_name, study.patient_conflict) == (
+        "RIGHT",
+        "Right^Name",
+        False,
+    )
     assert "patient_corrected" in site.actions(uid)
 
 
@@ -237,14 +256,20 @@ def test_two_patients_under_one_uid_are_never_mixed_and_a_person_resolves_it(sit
     assert (study.patient_conflict, study.triage.reason) == (True, "patient_conflict")
     site.post(study.study_instance_uid, "resolve-conflict", role="admin", patient_id="SECOND")
     study = site.score(tagged(images[7:], PatientID="SECOND"))
-    assert (study.patient_id, study.image_count, study.triage.reason) == ("SECOND", 8, "incomplete_head")
+    assert (study.patient_id, study.image_count, study.triage.reason) == (
+        "SECOND",
+        8,
+        "incomplete_head",
+    )
 
 
 def test_a_bleed_in_a_conflict_raises_the_study_under_the_patient_on_those_images(site):
     first = studies.head(PatientID="FIRST", thickness_mm=10)
     study = site.score(first + as_new_series(studies.head(True), of=first, PatientID="SECOND"))
     assert (study.priority, study.patient_id, study.patient_conflict) == ("stat", "SECOND", True)
-    hidden = site.post(study.study_instance_uid, "resolve-conflict", role="admin", patient_id="FIRST")
+    hidden = site.post(
+        study.study_instance_uid, "resolve-conflict", role="admin", patient_id="FIRST"
+    )
     assert hidden.status_code == 409
 
 

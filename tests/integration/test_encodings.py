@@ -24,7 +24,12 @@ def padded(value_hu):
 
 def each_slice_its_own_scale(images):
     return [
-        restored([image], lambda hu, n=n: ((hu + 1024 + n) * n).astype(np.uint16), RescaleSlope=1 / n, RescaleIntercept=-1024 - n)[0]
+        restored(
+            [image],
+            lambda hu, n=n: ((hu + 1024 + n) * n).astype(np.uint16),
+            RescaleSlope=1 / n,
+            RescaleIntercept=-1024 - n,
+        )[0]
         for image, n in zip(images, [1, 2, 4, 8] * len(images), strict=False)
     ]
 
@@ -42,11 +47,13 @@ def numbered_wrongly(images):
 
 
 def bare(images):
-    needed = "SOPClassUID SOPInstanceUID StudyInstanceUID SeriesInstanceUID PixelSpacing RescaleIntercept"
+    needed = "SOPClassUID SOPInstanceUID StudyInstanceUID SeriesInstanceUID"
     for image in images:
         for element in list(image):
             geometry = element.keyword.startswith(("ImagePosition", "ImageOrientation"))
-            if not (element.tag.group in (0x28, 0x7FE0) or geometry or element.keyword in needed.split()):
+            if not (
+                element.tag.group in (0x28, 0x7FE0) or geometry or element.keyword in needed.split()
+            ):
                 del image[element.tag]
     return images
 
@@ -62,7 +69,9 @@ def htj2k(images):
     from pydicom.encaps import encapsulate
 
     for image in images:
-        image.PixelData = encapsulate([imagecodecs.htj2k_encode(image.pixel_array, reversible=True)])
+        image.PixelData = encapsulate(
+            [imagecodecs.htj2k_encode(image.pixel_array, reversible=True)]
+        )
         image["PixelData"].VR, image["PixelData"].is_undefined_length = "OB", True
     return with_syntax(images, uid.HTJ2KLossless)
 
@@ -75,12 +84,20 @@ LOSSLESS = {
     "jpeg-2000": lambda s: compressed(s, uid.JPEG2000Lossless),
     "htj2k": htj2k,
     "signed": lambda s: restored(s, lambda hu: hu.astype(np.int16), RescaleIntercept=0),
-    "signed 12 bits": lambda s: restored(s, lambda hu: hu.astype(np.int16), bits=12, RescaleIntercept=0),
+    "signed 12 bits": lambda s: restored(
+        s, lambda hu: hu.astype(np.int16), bits=12, RescaleIntercept=0
+    ),
     "slopes differ": each_slice_its_own_scale,
     "monochrome1": lambda s: restored(
-        s, lambda hu: (3071 - hu).astype(np.uint16), photometric="MONOCHROME1", RescaleSlope=-1, RescaleIntercept=3071
+        s,
+        lambda hu: (3071 - hu).astype(np.uint16),
+        photometric="MONOCHROME1",
+        RescaleSlope=-1,
+        RescaleIntercept=3071,
     ),
-    "signed, labelled unsigned": lambda s: restored(s, lambda hu: (hu % 4096).astype(np.uint16), bits=12, RescaleIntercept=0),
+    "signed, labelled unsigned": lambda s: restored(
+        s, lambda hu: (hu % 4096).astype(np.uint16), bits=12, RescaleIntercept=0
+    ),
     "padding -2000": lambda s: restored(s, padded(-2000), RescaleIntercept=0),
     "padding -3024": lambda s: restored(s, padded(-3024), RescaleIntercept=0),
     "enhanced": enhanced,
@@ -93,8 +110,12 @@ LOSSLESS = {
     "feet first": lambda s: relaid(s[::-1], flip_columns=True),
     "on its side": lambda s: relaid(s, transpose=True, flip_rows=True),
     "only what pixels need": bare,
-    "misspelt character set": lambda s: tagged(s, SpecificCharacterSet="ISO-IR 100", PatientName="Ærø^Åse"),
-    "odd dates, no patient": lambda s: tagged(s, StudyDate="31/12/26", StudyTime="7pm", PatientID=None),
+    "misspelt character set": lambda s: tagged(
+        s, SpecificCharacterSet="ISO-IR 100", PatientName="Ærø^Åse"
+    ),
+    "odd dates, no patient": lambda s: tagged(
+        s, StudyDate="31/12/26", StudyTime="7pm", PatientID=None
+    ),
     "odd UIDs": odd_uids,
     "a UID like a path": lambda s: tagged(s, StudyInstanceUID=f"x/../../{studies.uid_of(s)[-9:]}"),
 }
@@ -102,7 +123,11 @@ LOSSY = {
     "jpeg-ls, near lossless": lambda s: compressed(s, uid.JPEGLSNearLossless, jls_error=2),
     "jpeg-2000, lossy": lambda s: compressed(s, uid.JPEG2000, j2k_cr=[6]),
 }
-BY_DCMTK = {"big endian": ["dcmconv", "+tb"], "jpeg lossless": ["dcmcjpeg", "+e1"], "rle": ["dcmcrle"]}
+BY_DCMTK = {
+    "big endian": ["dcmconv", "+tb"],
+    "jpeg lossless": ["dcmcjpeg", "+e1"],
+    "rle": ["dcmcrle"],
+}
 
 
 @pytest.fixture(scope="module")
@@ -148,7 +173,9 @@ def test_a_head_that_dcmtk_rewrote_scores_the_same(name, service, assess, clean,
         subprocess.run([dcmtk(tool), *options, path, path], check=True)
     proposal = {"big endian": "-xb", "jpeg lossless": "-xs", "rle": "-xr"}[name]
     service.send(tmp_path, options=[proposal])
-    assert_same(service.verdict(studies.uid_of(images))["triage"], assess(tmp_path).triage, clean, 0.02)
+    assert_same(
+        service.verdict(studies.uid_of(images))["triage"], assess(tmp_path).triage, clean, 0.02
+    )
 
 
 def test_a_repaired_sign_is_recorded(assess):
@@ -160,7 +187,8 @@ def test_a_repaired_sign_is_recorded(assess):
 def test_a_syntax_that_cannot_be_decoded_is_not_negotiated(service):
     images = with_syntax(small_bleed()[:1], uid.JPEGExtended12Bit)
     association = studies.associate(service.settings.dicom_port, images)
-    assert [context.status for context in association.rejected_contexts] == ["Transfer Syntax(es) Not Supported"]
+    (rejected,) = association.rejected_contexts
+    assert rejected.status == "Transfer Syntax(es) Not Supported"
 
 
 def tilted(images, degrees):
@@ -170,10 +198,23 @@ def tilted(images, degrees):
         x, y, z = map(float, image.ImagePositionPatient)
         z_table = z / np.cos(angle)
         shift_pixels = z_table * np.sin(angle) / float(image.PixelSpacing[0])
-        moved = cv2.warpAffine(image.pixel_array, np.array([[1, 0, 0], [0, 1, shift_pixels]]), image.pixel_array.shape)
+        moved = cv2.warpAffine(
+            image.pixel_array, np.array([[1, 0, 0], [0, 1, shift_pixels]]), image.pixel_array.shape
+        )
         image.set_pixel_data(moved, "MONOCHROME2", 12, generate_instance_uid=False)
-        image.ImagePositionPatient = [x, round(y * np.cos(angle), 3), round(z_table - y * np.sin(angle), 3)]
-        image.ImageOrientationPatient = [1, 0, 0, 0, round(np.cos(angle), 6), round(-np.sin(angle), 6)]
+        image.ImagePositionPatient = [
+            x,
+            round(y * np.cos(angle), 3),
+            round(z_table - y * np.sin(angle), 3),
+        ]
+        image.ImageOrientationPatient = [
+            1,
+            0,
+            0,
+            0,
+            round(np.cos(angle), 6),
+            round(-np.sin(angle), 6),
+        ]
     return images
 
 
@@ -193,13 +234,17 @@ def off_centre(images):
 GEOMETRIES = {
     "tilt +20": lambda bleed: tilted(studies.head(bleed), 20),
     "tilt -20": lambda bleed: tilted(studies.head(bleed), -20),
-    "uneven": lambda bleed: studies.head(bleed, thickness_mm=2.5)[:20] + studies.head(bleed, thickness_mm=10)[5:],
+    "uneven": lambda bleed: (
+        studies.head(bleed, thickness_mm=2.5)[:20] + studies.head(bleed, thickness_mm=10)[5:]
+    ),
     "rounded": lambda bleed: rounded_positions(studies.head(bleed, thickness_mm=4.75)),
     "0.5 mm": lambda bleed: studies.head(bleed, thickness_mm=0.5),
     "10 mm": lambda bleed: studies.head(bleed, thickness_mm=10),
     "overlapping": lambda bleed: tagged(studies.head(bleed, thickness_mm=2.5), SliceThickness=5),
     "1024": lambda bleed: studies.head(bleed, size=1024, thickness_mm=10),
-    "not square": lambda bleed: restored(studies.head(bleed), lambda hu: (hu[:, :-24] + 1024).astype(np.uint16)),
+    "not square": lambda bleed: restored(
+        studies.head(bleed), lambda hu: (hu[:, :-24] + 1024).astype(np.uint16)
+    ),
     "off centre in 500 mm": lambda bleed: off_centre(studies.head(bleed)),
 }
 

@@ -13,7 +13,9 @@ CORONAL, SAGITTAL = [1, 0, 0, 0, 0, -1], [0, 1, 0, 0, 0, -1]
 
 def noisy(images):
     rng = np.random.default_rng(0)
-    return restored(images, lambda hu: (hu + rng.normal(0, 30, hu.shape)).astype(np.int16), RescaleIntercept=0)
+    return restored(
+        images, lambda hu: (hu + rng.normal(0, 30, hu.shape)).astype(np.int16), RescaleIntercept=0
+    )
 
 
 def uses(assessment):
@@ -52,7 +54,9 @@ def test_of_a_whole_examination_the_soft_axial_series_is_scored_and_the_rest_say
 def test_a_localizer_or_an_object_with_no_geometry_inside_the_series_is_alone_left_out(assess):
     images = head()
     same_series = {"SeriesInstanceUID": images[0].SeriesInstanceUID}
-    images += as_new_series(images[:1], ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"], **same_series)
+    images += as_new_series(
+        images[:1], ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"], **same_series
+    )
     images += as_new_series(images[:1], ImagePositionPatient=None, **same_series)
     result = assess(images)
     assert result.triage.status == "negative"
@@ -63,13 +67,17 @@ def test_a_localizer_or_an_object_with_no_geometry_inside_the_series_is_alone_le
 @pytest.mark.parametrize("bleed_in", [0, 1])
 def test_two_acquisitions_in_one_series_are_separate_stacks(assess, second, bleed_in):
     first = head(bleed_in == 0, AcquisitionNumber=1, AcquisitionTime="120000")
-    again = as_new_series(head(bleed_in == 1), of=first, SeriesInstanceUID=first[0].SeriesInstanceUID, **second)
+    again = as_new_series(
+        head(bleed_in == 1), of=first, SeriesInstanceUID=first[0].SeriesInstanceUID, **second
+    )
     result = assess(first + again)
     assert result.triage.status == "positive"
     assert len(result.detail.slabs) == len(first)
 
 
-@pytest.mark.parametrize(("bleed", "status"), [(None, "negative"), ((20, 0, -35), "positive"), ((20, 0, 35), "positive")])
+@pytest.mark.parametrize(
+    ("bleed", "status"), [(None, "negative"), ((20, 0, -35), "positive"), ((20, 0, 35), "positive")]
+)
 def test_base_and_vertex_as_two_series_make_one_head(assess, bleed, status):
     base = head(bleed, thickness_mm=2.5)[:28]
     triage = assess(base + as_new_series(head(bleed)[14:], of=base)).triage
@@ -87,7 +95,10 @@ def test_a_bleed_in_a_repeat_after_motion_is_found(assess, repeat):
 
 def test_of_plain_and_contrast_series_the_plain_one_is_scored(assess):
     plain = head(StudyDescription="CT HEAD W/WO", SeriesDescription="a", ContrastBolusAgent="NONE")
-    result = assess(plain + as_new_series(head(True), of=plain, SeriesDescription="b", ContrastBolusAgent="Iohexol"))
+    result = assess(
+        plain
+        + as_new_series(head(True), of=plain, SeriesDescription="b", ContrastBolusAgent="Iohexol")
+    )
     assert (result.triage.status, uses(result)) == ("negative", {"a": None, "b": "contrast"})
 
 
@@ -109,7 +120,9 @@ UNSCORABLE = {
     "bone_kernel": lambda: noisy(head()),
     "not_head": lambda: restored(head(), trunk, PixelSpacing=[1.5, 1.5], BodyPartExamined="HEAD"),
     "not_ct": lambda: head(SOPClassUID=uid.MRImageStorage, Modality="MR"),
-    "no_hounsfield_units": lambda: restored(head(), lambda hu: hu.clip(0, 255).astype(np.uint8), bits=8),
+    "no_hounsfield_units": lambda: restored(
+        head(), lambda hu: hu.clip(0, 255).astype(np.uint8), bits=8
+    ),
     "incomplete_head": lambda: head()[:20],
 }
 
@@ -121,7 +134,9 @@ def test_what_cannot_be_scored_is_not_assessed_with_its_reason(assess, reason):
     assert triage.explanation
 
 
-@pytest.mark.parametrize("kept", [slice(8, None), slice(0, 22), slice(None, None, 2), slice(13, 14)])
+@pytest.mark.parametrize(
+    "kept", [slice(8, None), slice(0, 22), slice(None, None, 2), slice(13, 14)]
+)
 def test_part_of_a_head_is_never_negative(assess, kept):
     assert assess(head()[kept]).triage.status == "not_assessed"
 
@@ -141,16 +156,24 @@ def test_a_site_can_include_and_exclude_series(assess):
     images = head(SeriesDescription="Stroke 5mm", ContrastBolusAgent="per protocol")
     stroke = re.compile("stroke", re.IGNORECASE)
     assert assess(images, SeriesRules(include=stroke)).triage.status == "negative"
-    assert assess(tagged(images, ContrastBolusAgent=None), SeriesRules(exclude=stroke)).triage.reason == "excluded_by_site"
+    assert (
+        assess(tagged(images, ContrastBolusAgent=None), SeriesRules(exclude=stroke)).triage.reason
+        == "excluded_by_site"
+    )
 
 
 @pytest.mark.parametrize(("bleed", "status"), [(True, "positive"), (False, "failed")])
 @pytest.mark.parametrize("syntax", [None, uid.JPEGLSLossless])
-def test_a_truncated_image_is_left_out_and_forbids_a_negative(assess, tmp_path, bleed, status, syntax):
+def test_a_truncated_image_is_left_out_and_forbids_a_negative(
+    assess, tmp_path, bleed, status, syntax
+):
     images = head(bleed)
     images[5:6] = studies.compressed(images[5:6], syntax) if syntax else images[5:6]
     path = studies.save(images, tmp_path) / "00005.dcm"
     path.write_bytes(path.read_bytes()[:-3000])
     result = assess(tmp_path)
     assert result.triage.status == status
-    assert sum(series.frames_left_out.get("unreadable_image", 0) for series in result.detail.series) == 1
+    assert (
+        sum(series.frames_left_out.get("unreadable_image", 0) for series in result.detail.series)
+        == 1
+    )

@@ -33,7 +33,12 @@ class Server:
     def start(self):
         with (self.folder / "log").open("a") as log:
             self.process = subprocess.Popen(
-                self.command(), stdout=log, stderr=log, cwd=self.folder, user=self.user, env=self.environment
+                self.command(),
+                stdout=log,
+                stderr=log,
+                cwd=self.folder,
+                user=self.user,
+                env=self.environment,
             )
         wait_for(lambda: self.process.poll() is not None or self.is_up())
         assert self.process.poll() is None, (self.folder / "log").read_text()
@@ -66,7 +71,17 @@ class Postgres(Server):
         subprocess.run(create, cwd=self.folder, user=self.user, check=True, capture_output=True)
 
     def command(self):
-        return [self.bin / "postgres", "-D", "data", "-p", str(self.port), "-h", "127.0.0.1", "-k", ""]
+        return [
+            self.bin / "postgres",
+            "-D",
+            "data",
+            "-p",
+            str(self.port),
+            "-h",
+            "127.0.0.1",
+            "-k",
+            "",
+        ]
 
     def url(self, name="postgres"):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{name}"
@@ -82,6 +97,12 @@ class Postgres(Server):
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
 
+    def emptied_database(self):
+        """Much quicker than a new one, for tests that come one after another."""
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        return self.url()
+
     def kill(self):
         """Its immediate shutdown: no checkpoint, so the next start recovers as from a crash."""
         if self.process and self.process.poll() is None:
@@ -95,7 +116,15 @@ class Redis(Server):
         return f"redis://127.0.0.1:{self.port}/0"
 
     def command(self):
-        return [program("redis-server"), "--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
+        return [
+            program("redis-server"),
+            "--port",
+            str(self.port),
+            "--bind",
+            "127.0.0.1",
+            "--save",
+            "",
+        ]
 
 
 class Orthanc(Server):
@@ -106,7 +135,9 @@ class Orthanc(Server):
     def __init__(self, peer_port=1):
         super().__init__()
         self.dicom_port = free_port()
-        self.http = httpx.Client(base_url=f"http://127.0.0.1:{self.port}", timeout=60, trust_env=False)
+        self.http = httpx.Client(
+            base_url=f"http://127.0.0.1:{self.port}", timeout=60, trust_env=False
+        )
         configuration = {
             "StorageDirectory": "storage",
             "IndexDirectory": "storage",

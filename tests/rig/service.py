@@ -20,7 +20,9 @@ from tests.rig.servers import descendants, is_gone
 def run(*arguments, check=True, **settings):
     """Run a command of ours to its end."""
     command = [*ICHTRIAGE, *map(str, arguments)]
-    done = subprocess.run(command, env=clean_environment(**settings), capture_output=True, text=True, timeout=600)
+    done = subprocess.run(
+        command, env=clean_environment(**settings), capture_output=True, text=True, timeout=600
+    )
     assert not check or done.returncode == 0, done.stderr
     return done
 
@@ -34,7 +36,11 @@ def storescu(port, *paths, called="ICHTRIAGE", options=(), nodelay=True):
 class Service:
     def __init__(self, folder, *, environment=None, verify=True, **settings):
         folder.mkdir(parents=True, exist_ok=True)
-        defaults = {"data_dir": folder / "data", "dicom_port": free_port(), "http_port": free_port()}
+        defaults = {
+            "data_dir": folder / "data",
+            "dicom_port": free_port(),
+            "http_port": free_port(),
+        }
         self.given = defaults | settings
         self.settings = Settings(**self.given)
         self.environment = clean_environment(**self.given) | (environment or {})
@@ -46,7 +52,11 @@ class Service:
         self.url = f"{scheme}://127.0.0.1:{self.settings.http_port}"
         self.admin_token = self.token("admin", Role.ADMIN)
         self.http = httpx.Client(
-            base_url=self.url, headers=bearer(self.admin_token), timeout=60, verify=verify, trust_env=False
+            base_url=self.url,
+            headers=bearer(self.admin_token),
+            timeout=60,
+            verify=verify,
+            trust_env=False,
         )
 
     def token(self, name, role, lifetime=timedelta(days=1)):
@@ -103,7 +113,11 @@ class Service:
         return answer.raise_for_status().json()["items"]
 
     def settled(self, timeout_s=90):
-        wait_for(lambda: "\nichtriage_unscored_studies 0.0" in self.http.get("/metrics").text, timeout_s, 0.1)
+        wait_for(
+            lambda: "\nichtriage_unscored_studies 0.0" in self.http.get("/metrics").text,
+            timeout_s,
+            0.1,
+        )
 
     def verdict(self, uid):
         self.settled()

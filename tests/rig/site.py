@@ -10,11 +10,11 @@ from sqlalchemy import select
 from ichtriage.api.app import create_app
 from ichtriage.inference.verdict import Finding, Triage
 from ichtriage.intake.receiver import Delivery, Receiver
-from ichtriage.intake.spool import open_spool
+from ichtriage.storage.spool import open_spool
 from ichtriage.roles import Role
 from ichtriage.settings import Settings
 from ichtriage.triage.job import ScoringJob
-from ichtriage.triage.wakeup import open_wakeup
+from ichtriage.storage.wakeup import open_wakeup
 from ichtriage.triage.worker import sweep
 from ichtriage.worklist import leases, schema, tokens, views
 from ichtriage.worklist.database import Database
@@ -68,12 +68,23 @@ class Site:
         """Commit a verdict as a worker would, with the bleed on the newest image."""
         newest, positives, finding = max(lease.spool_keys), [], None
         if status == "positive":
-            positives = [PositiveImages(acquisitions=[acquisition], newest_instance_id=newest, key_instance_ids=[newest])]
-            finding = Finding(key_slab=0, key_sop_instance_uid="1", side="left", volume_ml=volume_ml, subtypes={})
+            positives = [
+                PositiveImages(
+                    acquisitions=[acquisition], newest_instance_id=newest, key_instance_ids=[newest]
+                )
+            ]
+            finding = Finding(
+                key_slab=0, key_sop_instance_uid="1", side="left", volume_ml=volume_ml, subtypes={}
+            )
         score = {"positive": 0.9, "negative": 0.1}.get(status)
         reason = {"not_assessed": "gap", "failed": "unreadable_image"}.get(status)
         triage = Triage(status=status, reason=reason, score=score, threshold=0.5, finding=finding)
-        outcome = Outcome(revision=lease.revision, triage=triage, instance_ids=[*lease.spool_keys], positives=positives)
+        outcome = Outcome(
+            revision=lease.revision,
+            triage=triage,
+            instance_ids=[*lease.spool_keys],
+            positives=positives,
+        )
         with self.database.write() as tx:
             return leases.finish(tx, lease, outcome)
 

@@ -30,8 +30,12 @@ def encoded(image):
 
 def head(bleed=None, *, size=256, thickness_mm=5.0, seed=0, radius_mm=14.0, minutes_ago=0, **tags):
     """A new study of a generated head. `bleed` is True, or the bleed's centre."""
-    template = _template(LEFT_BLEED if bleed is True else bleed or None, size, thickness_mm, seed, radius_mm)
-    return as_new_study([pydicom.dcmread(BytesIO(image)) for image in template], minutes_ago, **tags)
+    template = _template(
+        LEFT_BLEED if bleed is True else bleed or None, size, thickness_mm, seed, radius_mm
+    )
+    return as_new_study(
+        [pydicom.dcmread(BytesIO(image)) for image in template], minutes_ago, **tags
+    )
 
 
 def as_new_study(images, minutes_ago=0, **tags):
@@ -59,7 +63,7 @@ def as_new_series(images, of=None, **tags):
 
 def tagged(images, **tags):
     """Copies with these attributes. None deletes one."""
-    copies = deepcopy(list(images))
+    copies = [deepcopy(image) for image in images]
     for image in copies:
         for keyword, value in tags.items():
             if value is None:
@@ -103,7 +107,12 @@ def relaid(images, *, transpose=False, flip_rows=False, flip_columns=False):
         image.ImagePositionPatient = origin.round(4).tolist()
         image.ImageOrientationPatient = [*across.round(6), *down.round(6)]
         image.PixelSpacing = [down_mm, across_mm]
-        image.set_pixel_data(np.ascontiguousarray(pixels), "MONOCHROME2", image.BitsStored, generate_instance_uid=False)
+        image.set_pixel_data(
+            np.ascontiguousarray(pixels),
+            "MONOCHROME2",
+            image.BitsStored,
+            generate_instance_uid=False,
+        )
     return copies
 
 
@@ -122,7 +131,9 @@ def enhanced(images, sop_class=uid.EnhancedCTImageStorage):
     instance.SOPClassUID = instance.file_meta.MediaStorageSOPClassUID = sop_class
     instance.SharedFunctionalGroupsSequence = [
         _item(
-            PixelMeasuresSequence=[_item(PixelSpacing=first.PixelSpacing, SliceThickness=first.SliceThickness)],
+            PixelMeasuresSequence=[
+                _item(PixelSpacing=first.PixelSpacing, SliceThickness=first.SliceThickness)
+            ],
             PlaneOrientationSequence=[_item(ImageOrientationPatient=first.ImageOrientationPatient)],
         )
     ]

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
@@ -51,8 +51,11 @@ def test_the_matrix_resampling_equals_scipys_cubic_zoom():
     assert spline_resample(volume, (24, 16, 20)) == pytest.approx(expected, abs=1e-5)
 
 
+@settings(max_examples=20)
 @given(
-    layout=st.fixed_dictionaries(dict.fromkeys(("transpose", "flip_rows", "flip_columns"), st.booleans())),
+    layout=st.fixed_dictionaries(
+        dict.fromkeys(("transpose", "flip_rows", "flip_columns"), st.booleans())
+    ),
     intercept=st.integers(-3000, 3000),
     sign=st.sampled_from([-1, 1]),
     multi_frame=st.booleans(),

@@ -41,8 +41,14 @@ def header(**attributes):
 @pytest.mark.parametrize(
     ("attributes", "expected"),
     [
-        ({"StudyDate": "20270102", "StudyTime": "093000.5"}, datetime(2027, 1, 2, 8, 30, tzinfo=UTC)),
-        ({"StudyDate": "2027.01.02", "StudyTime": "09:30"}, datetime(2027, 1, 2, 8, 30, tzinfo=UTC)),
+        (
+            {"StudyDate": "20270102", "StudyTime": "093000.5"},
+            datetime(2027, 1, 2, 8, 30, tzinfo=UTC),
+        ),
+        (
+            {"StudyDate": "2027.01.02", "StudyTime": "09:30"},
+            datetime(2027, 1, 2, 8, 30, tzinfo=UTC),
+        ),
         (
             {"StudyDate": "20270102", "StudyTime": "09", "TimezoneOffsetFromUTC": "-0500"},
             datetime(2027, 1, 2, 9, tzinfo=timezone(timedelta(hours=-5))),

@@ -16,9 +16,29 @@ def objection(**fields):
 @pytest.mark.parametrize(
     "description",
     [
-        *("HEAD W/O CONTRAST", "Head WO", "NON-CONTRAST", "Noncontrast 5mm", "PRE CONTRAST", "HEAD W/WO"),
-        *("Schädel nativ", "Schädel ohne KM", "CRANEO SIN CONTRASTE", "Crâne sans injection", "頭部単純"),
-        *("Head 5.0 H31s", "BRAIN + C-SPINE", "no contrast", "with and without contrast", "Brain and bone", ""),
+        *(
+            "HEAD W/O CONTRAST",
+            "Head WO",
+            "NON-CONTRAST",
+            "Noncontrast 5mm",
+            "PRE CONTRAST",
+            "HEAD W/WO",
+        ),
+        *(
+            "Schädel nativ",
+            "Schädel ohne KM",
+            "CRANEO SIN CONTRASTE",
+            "Crâne sans injection",
+            "頭部単純",
+        ),
+        *(
+            "Head 5.0 H31s",
+            "BRAIN + C-SPINE",
+            "no contrast",
+            "with and without contrast",
+            "Brain and bone",
+            "",
+        ),
     ],
 )
 def test_a_plain_series_is_scored(description):
@@ -27,22 +47,38 @@ def test_a_plain_series_is_scored(description):
 
 @pytest.mark.parametrize(
     "description",
-    ["HEAD W CONTRAST", "POST CON", "Brain +C", "CTA 0.6", "CTA_HEAD", "Schädel mit KM", "CON CONTRASTE", "Angio"],
+    [
+        "HEAD W CONTRAST",
+        "POST CON",
+        "Brain +C",
+        "CTA 0.6",
+        "CTA_HEAD",
+        "Schädel mit KM",
+        "CON CONTRASTE",
+        "Angio",
+    ],
 )
 def test_a_contrast_series_is_not(description):
     assert objection(description=description) == "contrast"
 
 
-@pytest.mark.parametrize(("agent", "expected"), [("NONE", None), ("", None), ("No contrast", None), ("Omnipaque 350", "contrast")])
+@pytest.mark.parametrize(
+    ("agent", "expected"),
+    [("NONE", None), ("", None), ("No contrast", None), ("Omnipaque 350", "contrast")],
+)
 def test_the_contrast_agent_counts_only_if_it_names_one(agent, expected):
     assert objection(contrast_agent=agent) == expected
 
 
-@pytest.mark.parametrize("kernel", ["BONE", "BONEPLUS", "H70H", "HR60F\\3", "J70H\\2", "FC30", "FC81", "YB", "YD"])
+@pytest.mark.parametrize(
+    "kernel", ["BONE", "BONEPLUS", "H70H", "HR60F\\3", "J70H\\2", "FC30", "FC81", "YB", "YD"]
+)
 def test_a_sharp_kernel_is_not_scored(kernel):
     assert objection(kernel=kernel) == "bone_kernel"
 
 
-@pytest.mark.parametrize("kernel", ["STANDARD", "SOFT", "H31S", "HR40S\\3", "J45S\\2", "FC26", "FC64", "UB", "STD+"])
+@pytest.mark.parametrize(
+    "kernel", ["STANDARD", "SOFT", "H31S", "HR40S\\3", "J45S\\2", "FC26", "FC64", "UB", "STD+"]
+)
 def test_a_soft_kernel_is(kernel):
     assert objection(kernel=kernel) is None

@@ -20,7 +20,9 @@ def test_binomial_intervals_equal_scipys_exact_ones(hits, total):
 
 
 def test_the_auc_and_its_curve_equal_scikit_learns_with_ties():
-    assert statistics.auc(LABELS, SCORES).value == pytest.approx(metrics.roc_auc_score(LABELS, SCORES))
+    assert statistics.auc(LABELS, SCORES).value == pytest.approx(
+        metrics.roc_auc_score(LABELS, SCORES)
+    )
     false, true, _ = metrics.roc_curve(LABELS, SCORES, drop_intermediate=False)
     assert np.allclose(statistics.roc_curve(LABELS, SCORES), (false, true))
 
@@ -31,7 +33,9 @@ def test_delongs_interval_agrees_with_a_bootstrap():
 
     draws = rng.choice(SCORES[LABELS], (4000, 110)), rng.choice(SCORES[~LABELS], (4000, 190))
     ours = statistics.auc(LABELS, SCORES)
-    assert (ours.low, ours.high) == pytest.approx(np.quantile(area(*draws), [0.025, 0.975]), abs=0.005)
+    assert (ours.low, ours.high) == pytest.approx(
+        np.quantile(area(*draws), [0.025, 0.975]), abs=0.005
+    )
 
 
 def test_a_gain_is_seen_only_where_there_is_one():
@@ -43,7 +47,9 @@ def test_a_gain_is_seen_only_where_there_is_one():
 def test_thresholds_hold_on_new_cases(cases):
     draws = np.random.default_rng(1).random((3000, cases))
     assert 0.895 < np.mean([statistics.threshold_for_specificity(d, 0.9) for d in draws]) < 0.925
-    assert 0.895 < 1 - np.mean([statistics.threshold_for_sensitivity(d, 0.9) for d in draws]) < 0.925
+    assert (
+        0.895 < 1 - np.mean([statistics.threshold_for_sensitivity(d, 0.9) for d in draws]) < 0.925
+    )
 
 
 @pytest.mark.parametrize("shift", [0, 0.8, 2])
@@ -60,7 +66,13 @@ def test_the_permutation_test_equals_scipys_exhaustive_one(shift):
 
 
 def room(**changes):
-    usual = {"studies_per_day": 96, "stat_share": 0, "readers": 1, "night_readers": 1, "minutes_per_read": 12}
+    usual = {
+        "studies_per_day": 96,
+        "stat_share": 0,
+        "readers": 1,
+        "night_readers": 1,
+        "minutes_per_read": 12,
+    }
     model = {"prevalence": 0.1, "sensitivity": 0.8, "specificity": 0.9}
     return Room(**(usual | model | {"days": 600, "ordering": Ordering(), "seed": 0} | changes))
 
@@ -72,6 +84,9 @@ def test_the_simulated_wait_matches_queueing_theory():
 
 
 def test_triage_hastens_found_bleeds_and_delays_missed_ones():
-    means = {name: [waits.mean() for waits in pair] for name, pair in simulate(room(stat_share=0.1)).items()}
+    means = {
+        name: [waits.mean() for waits in pair]
+        for name, pair in simulate(room(stat_share=0.1)).items()
+    }
     assert means["found bleeds"][1] < 0.6 * means["found bleeds"][0]
     assert means["missed bleeds"][1] > means["missed bleeds"][0]

@@ -9,7 +9,7 @@ from fastapi import Request, Response
 from ichtriage.api.auth import Access
 from ichtriage.errors import NotFoundError
 from ichtriage.imaging.windows import Window
-from ichtriage.intake.spool import Spool
+from ichtriage.storage.spool import Spool
 from ichtriage.worklist.stored_slabs import StoredSlab, stored_slab
 from ichtriage.worklist.tables import Study
 

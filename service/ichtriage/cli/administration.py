@@ -101,7 +101,7 @@ def erase(
     data_dir: options.DataDir = None,
 ) -> None:
     """Delete one patient's studies, images, verdicts and orders, for good."""
-    from ichtriage.intake.spool import open_spool
+    from ichtriage.storage.spool import open_spool
     from ichtriage.worklist import upkeep
 
     if not yes:
@@ -120,7 +120,7 @@ def backup(
     out: Annotated[Path, Argument(help="A new folder.")], data_dir: options.DataDir = None
 ) -> None:
     """Copy a SQLite deployment while it runs. To restore, use the copy as the data folder."""
-    from ichtriage.intake.spool import FolderSpool, open_spool
+    from ichtriage.storage.spool import FolderSpool, open_spool
 
     with open_database(data_dir=data_dir) as database:
         spool = open_spool(database.settings)
@@ -130,7 +130,7 @@ def backup(
         source = sqlite3.connect(str(database.engine.url.database))
         with closing(source), closing(sqlite3.connect(out / "ichtriage.db")) as copy:
             source.backup(copy)
-        # The index first: images that come meanwhile are spare, where the other way they would lack.
+        # The index first: then images that come meanwhile are spare, and none is missing.
         for hour in spool.hours():
             (out / "spool" / hour).mkdir(mode=0o700, parents=True)
             for key in spool.keys_of(hour):

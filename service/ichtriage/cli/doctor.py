@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from datetime import UTC, datetime
 from functools import partial
+from typing import Literal
 
 from typer import Exit, Typer
 
@@ -29,7 +30,7 @@ def _database(settings: Settings) -> str:
 def _redis(settings: Settings) -> str:
     from redis import RedisError
 
-    from ichtriage.triage.rq_wakeup import connect
+    from ichtriage.storage.rq_wakeup import connect
 
     if settings.redis_url is None:
         return "not used"
@@ -42,7 +43,7 @@ def _redis(settings: Settings) -> str:
 
 
 def _spool(settings: Settings) -> str:
-    from ichtriage.intake.spool import new_key, open_spool
+    from ichtriage.storage.spool import new_key, open_spool
 
     spool, key, content = (
         open_spool(settings),
@@ -70,7 +71,7 @@ def _model(settings: Settings) -> str:
 
 
 def _destination(name: str, settings: Settings) -> str:
-    from ichtriage.intake.spool import open_spool
+    from ichtriage.storage.spool import open_spool
     from ichtriage.outbox.courier import channel_for
 
     channel_for(name, settings, open_spool(settings)).probe()
@@ -86,12 +87,12 @@ def _checks(settings: Settings) -> Iterator[tuple[str, Callable[[Settings], str]
     yield (
         "redis",
         _redis,
-        "Start it, or check ICHTRIAGE_REDIS_URL. Until then scoring starts a little later.",
+        "Start it, or check ICHTRIAGE_REDIS_URL. Without it, scoring starts later.",
     )
     yield (
         "spool",
         _spool,
-        "Free some space, or check the folder's owner, ICHTRIAGE_SPOOL_URL and the AWS_* variables.",
+        "Free some space, or check its owner, ICHTRIAGE_SPOOL_URL and the AWS_* variables.",
     )
     yield (
         "model",
@@ -117,3 +118,17 @@ def doctor(data_dir: options.DataDir = None) -> None:
             line, failed = f"FAIL  {name}: {error}\n      {remedy}", True
         output.print(line, soft_wrap=True)
     raise Exit(int(failed))
+
+
+@commands.command()
+def alive(role: Literal["listener", "worker", "api"], data_dir: options.DataDir = None) -> None:
+    """Exit with 0 if this machine runs the role, and 1 if not: a container's health check."""
+    from ichtriage import network
+    from ichtriage.worklist import health
+    from ichtriage.worklist.database import Database
+
+    settings = Settings.load(data_dir=data_dir)
+    if role == "api":
+        raise Exit(int(not network.answers(network.own_host(settings), settings.http_port)))
+    with closing(Database(settings)) as database, database.read() as tx:
+        raise Exit(int(not any(map(health.is_on_this_host, health.alive(tx, role)))))

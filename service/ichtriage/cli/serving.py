@@ -37,7 +37,8 @@ def _greet(database: "Database") -> None:
 
     settings = database.settings
     say(
-        f"Ready. DICOM: {settings.ae_title} at {settings.host}:{settings.dicom_port}. Pages and API: {network.own_url(settings)}"
+        f"Ready. DICOM: {settings.ae_title} at {settings.host}:{settings.dicom_port}. "
+        f"Pages and API: {network.own_url(settings)}"
     )
     with database.read() as tx:
         if not tokens.valid(tx):

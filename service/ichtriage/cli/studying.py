@@ -85,7 +85,7 @@ def simulate(
             )
         )
         return
-    title = f"Minutes to read, median (IQR), at {room.studies_per_day:.0f} studies a day: load {room.load:.2f}"
+    title = f"Median minutes to read (IQR): {room.studies_per_day:.0f} a day, load {room.load:.2f}"
     table = Table("Studies", "n", "Without triage", "With triage", title=title)
     for name, spreads in results.items():
         if spreads[0]:

@@ -38,8 +38,10 @@ def find_brain(hu: NDArray[np.float32]) -> NDArray[np.bool_]:
         # Outer outlines run anticlockwise, which OpenCV gives a negative area; holes are positive.
         if -cv2.contourArea(outline, oriented=True) * COARSE_MM**2 / 100 < MIN_PIECE_CM2:
             continue
-        if near_bone[outline[:, 0, 1], outline[:, 0, 0]].mean() >= MIN_BONE_RIM:
-            piece = cv2.drawContours(np.zeros_like(brain), [outline], 0, (1,), cv2.FILLED)
+        columns, rows = np.asarray(outline[:, 0], np.intp).T
+        if near_bone[rows, columns].mean() >= MIN_BONE_RIM:
+            piece = np.zeros_like(brain)
+            cv2.drawContours(piece, [outline], 0, (1,), cv2.FILLED)
             if np.count_nonzero(piece & soft) >= 0.8 * np.count_nonzero(piece):
                 brain |= piece
     return brain.astype(np.bool_)

@@ -6,26 +6,27 @@ import subprocess
 import sys
 import warnings
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 from ichtriage.imaging.headers import Frame
-from ichtriage.imaging.pixels import PixelReader, StoredPixels
+from ichtriage.imaging.pixels import PixelReader, StoredPixels, read_plain
 
 DECODE_TIMEOUT_S = 10
 
 
-def _read_or_none(reader: PixelReader, path: Path, index: int) -> StoredPixels | None:
+def _or_none(read: Callable[..., StoredPixels], *arguments: object) -> StoredPixels | None:
     try:
-        return reader.read(path, index)
+        return read(*arguments)
     except Exception:  # Each codec has its own errors, and their text may quote the header.
         return None
 
 
 class _Child:
-    def __init__(self) -> None:
+    def __init__(self, timeout_s: int) -> None:
+        self._timeout_s = timeout_s
         self._process: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:
@@ -46,33 +47,36 @@ class _Child:
 
     def ask(self, frame: Frame) -> None:
         self.start()
-        self._asked = (frame.path, frame.index)
-        try:
-            self._pipe.send(self._asked)
-        except OSError:
-            self.stop()
+        self._asked = frame
+        with suppress(OSError):  # The answer will tell.
+            self._pipe.send((frame.path, frame.index, self._timeout_s))
 
-    def answer(self) -> StoredPixels | None:
+    def answer(self, *, may_retry: bool = True) -> StoredPixels | None:
         try:
             pixels: StoredPixels | None = self._pipe.recv()
         except (EOFError, OSError):
-            self.stop()
-            return None
+            timed_out = self.stop() == -signal.SIGALRM
+            if timed_out or not may_retry:
+                return None
+            # It may have been killed from outside, through no fault of the image.
+            self.ask(self._asked)
+            return self.answer(may_retry=False)
         return pixels
 
-    def stop(self) -> None:
-        if self._process is not None:
-            self._pipe.close()
-            self._process.kill()
-            self._process.wait()
-            self._process = None
+    def stop(self) -> int | None:
+        process, self._process = self._process, None
+        if process is None:
+            return None
+        self._pipe.close()
+        process.kill()
+        return process.wait()
 
 
 class Decoder:
     """Children start at the first compressed frame, or at `warm`, and end with this process."""
 
-    def __init__(self, processes: int = 1) -> None:
-        self._children = [_Child() for _ in range(processes)]
+    def __init__(self, processes: int = 1, *, timeout_s: int = DECODE_TIMEOUT_S) -> None:
+        self._children = [_Child(timeout_s) for _ in range(processes)]
 
     def warm(self) -> None:
         for child in self._children:
@@ -102,8 +106,10 @@ class Decoder:
                     pixels = child.answer()
                     employ(child)
                     yield pixels
+                elif frame.plain_pixels and frame.plane:
+                    yield _or_none(read_plain, frame)
                 else:
-                    yield _read_or_none(reader, frame.path, frame.index)
+                    yield _or_none(reader.read, frame.path, frame.index)
         finally:
             # An answer left unread would be taken for a frame of the next study.
             for child in busy:
@@ -116,10 +122,10 @@ def _serve(pipe: Connection) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     reader = PixelReader()
     while True:
-        path, index = pipe.recv()
+        path, index, timeout_s = pipe.recv()
         # With no handler, the alarm ends the process even inside a codec's own loop.
-        signal.alarm(DECODE_TIMEOUT_S)
-        pixels = _read_or_none(reader, path, index)
+        signal.alarm(timeout_s)
+        pixels = _or_none(reader.read, path, index)
         signal.alarm(0)
         pipe.send(pixels)
 

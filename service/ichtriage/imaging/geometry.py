@@ -1,4 +1,4 @@
-"""Where pixels lie in the patient. Axes are DICOM's: x to the left, y to the back, z to the head."""
+"""Where pixels lie in the patient. In DICOM's axes, x is to the left, y back and z up."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -72,7 +72,7 @@ class Plane:
 def positions_mm(planes: Sequence[Plane]) -> NDArray[np.float64]:
     """Distance of each plane along the stack's normal, rising toward the vertex."""
     # Vendors disagree on the sign of Gantry/Detector Tilt, so use positions only (PS3.3 C.7.6.2).
-    return np.array([plane.origin_mm for plane in planes]) @ planes[0].axes[2]
+    return np.asarray(np.array([plane.origin_mm for plane in planes]) @ planes[0].axes[2])
 
 
 def slab_ranges(ascending_mm: NDArray[np.float64]) -> list[range]:

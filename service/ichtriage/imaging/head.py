@@ -126,8 +126,8 @@ def _centre_pixel(mask: NDArray[np.bool_]) -> NDArray[np.float64]:
     weights = np.count_nonzero(mask, axis=(1, 2)).astype(np.float32) ** 2
     moments = cv2.moments(np.tensordot(weights, mask, axes=1).astype(np.float32))
     if not moments["m00"]:
-        return np.array(mask.shape[1:]) / 2
-    return np.array([moments["m10"], moments["m01"]]) / moments["m00"]
+        return np.divide(mask.shape[1:], 2, dtype=np.float64)
+    return np.array([moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]])
 
 
 def _to_grey(hu: NDArray[np.float32], plane: Plane) -> NDArray[Any]:

@@ -4,16 +4,22 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pydicom
 from pydicom import Dataset, uid
 
 from ichtriage import limits
-from ichtriage.dicom_values import CT_CLASSES, number, numbers, text
+from ichtriage.dicom_values import CT_CLASSES, number, numbers, text, values
 from ichtriage.imaging.geometry import Plane
 from ichtriage.reasons import Reason
 
+# How the Pixel Data element begins in each.
+PLAIN_SYNTAXES: dict[str, bytes] = {
+    uid.ImplicitVRLittleEndian: b"\xe0\x7f\x10\x00",
+    uid.ExplicitVRLittleEndian: b"\xe0\x7f\x10\x00O",
+}
 # PS3.3 C.7.6.16 and C.8.15.3. A frame's own groups override the shared ones.
 FUNCTIONAL_GROUPS = (
     "UnassignedSharedConvertedAttributesSequence",
@@ -27,6 +33,17 @@ FUNCTIONAL_GROUPS = (
     "FrameContentSequence",
     "ContrastBolusUsageSequence",
 )
+
+
+@dataclass(frozen=True)
+class PlainPixels:
+    """Where an instance's 16-bit, little-endian, uncompressed pixels lie in its file."""
+
+    offset: int
+    length: int
+    is_signed: bool
+    bits_stored: int
+    padding: float
 
 
 @dataclass(frozen=True)
@@ -53,6 +70,7 @@ class Frame:
     slope: float = 1
     intercept: float = 0
     is_compressed: bool = False
+    plain_pixels: PlainPixels | None = None
     plane: Plane | None = None
 
 
@@ -60,14 +78,33 @@ def read_frames(path: Path) -> list[Frame]:
     """Raises OSError if the file cannot be opened; any fault within it is a frame's `problem`."""
     with path.open("rb") as file:
         try:
-            return _frames(path, pydicom.dcmread(file, stop_before_pixels=True, force=True))
+            header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+            return _frames(path, header, _plain_pixels(header, file))
         except Exception:
             return [Frame(path, problem=Reason.UNREADABLE_IMAGE)]
 
 
-def _frames(path: Path, header: Dataset) -> list[Frame]:
+def _plain_pixels(header: Dataset, file: BinaryIO) -> PlainPixels | None:
+    """`file` stands at the Pixel Data element. With this, its header need not be parsed again."""
+    top, syntax = [header], text([header.file_meta], "TransferSyntaxUID")
+    if syntax not in PLAIN_SYNTAXES or number(top, "BitsAllocated") != 16:
+        return None
+    start = file.read(8 if syntax == uid.ImplicitVRLittleEndian else 12)
+    bits = int(number(top, "BitsStored", 16))
+    if not start.startswith(PLAIN_SYNTAXES[syntax]) or bits > 16:
+        return None
+    return PlainPixels(
+        file.tell(),
+        int.from_bytes(start[-4:], "little"),
+        number(top, "PixelRepresentation") == 1,
+        bits,
+        number(top, "PixelPaddingValue"),
+    )
+
+
+def _frames(path: Path, header: Dataset, plain_pixels: PlainPixels | None) -> list[Frame]:
     top = [header]
-    syntax = header.file_meta.get("TransferSyntaxUID")
+    syntax = text([header.file_meta], "TransferSyntaxUID")
     instance = Frame(
         path,
         sop_instance_uid=text(top, "SOPInstanceUID"),
@@ -77,12 +114,13 @@ def _frames(path: Path, header: Dataset) -> list[Frame]:
         modality=text(top, "Modality").upper(),
         description=text(top, "SeriesDescription"),
         instance_number=number(top, "InstanceNumber"),
-        is_compressed=syntax is not None and syntax not in uid.UncompressedTransferSyntaxes,
+        is_compressed=syntax not in ("", *uid.UncompressedTransferSyntaxes),
+        plain_pixels=plain_pixels,
     )
     if problem := _instance_problem(header, instance.modality):
         return [replace(instance, problem=problem)]
-    shared = _groups(header.get("SharedFunctionalGroupsSequence", [])[:1])
-    per_frame = header.get("PerFrameFunctionalGroupsSequence")
+    shared = _groups(values(top, "SharedFunctionalGroupsSequence")[:1])
+    per_frame = values(top, "PerFrameFunctionalGroupsSequence")
     if not per_frame:
         if number(top, "NumberOfFrames", 1) > 1:
             return [replace(instance, problem=Reason.NO_GEOMETRY)]
@@ -108,7 +146,9 @@ def _instance_problem(header: Dataset, modality: str) -> Reason | None:
 
 
 def _groups(items: Sequence[Dataset]) -> list[Dataset]:
-    return [group[0] for item in items for name in FUNCTIONAL_GROUPS if (group := item.get(name))]
+    return [
+        group[0] for item in items for name in FUNCTIONAL_GROUPS if (group := values([item], name))
+    ]
 
 
 def _described(instance: Frame, index: int, sources: Sequence[Dataset]) -> Frame:

@@ -9,9 +9,10 @@ import pydicom
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
 from pydicom.encaps import get_frame
-from pydicom.pixels import pixel_array
+from pydicom.pixels.utils import pixel_array
 
 from ichtriage.dicom_values import number
+from ichtriage.imaging.headers import Frame
 from ichtriage.imaging.stack import AIR_HU
 
 END_OF_IMAGE = b"\xff\xd9"
@@ -24,6 +25,22 @@ class StoredPixels:
     values: NDArray[Any]
     bits_stored: int
     padding: float
+
+
+def read_plain(frame: Frame) -> StoredPixels:
+    """Raises ValueError if the file is cut short."""
+    plain, plane = frame.plain_pixels, frame.plane
+    assert plain and plane
+    count = plane.rows * plane.columns
+    if 2 * count * (frame.index + 1) > plain.length:
+        raise ValueError("the pixel data is shorter than the header says")
+    kind, offset = "<i2" if plain.is_signed else "<u2", plain.offset + 2 * count * frame.index
+    values = np.fromfile(frame.path, kind, count, offset=offset).reshape(plane.rows, plane.columns)
+    if unused := 16 - plain.bits_stored:
+        # They may hold anything (PS3.5 8.1.1). Shifting back also extends the sign.
+        values <<= unused
+        values >>= unused
+    return StoredPixels(values, plain.bits_stored, plain.padding)
 
 
 class PixelReader:
@@ -65,7 +82,8 @@ def to_hounsfield(
     repaired = _is_signed_but_labelled_unsigned(stored, slope, intercept)
     if repaired:
         values[values >= 2 ** (stored.bits_stored - 1)] -= 2**stored.bits_stored
-    values *= np.float32(slope)
+    if slope != 1:
+        values *= np.float32(slope)
     values += np.float32(intercept)
     if stored.padding * slope + intercept > 1500:
         values[stored.values == stored.padding] = AIR_HU

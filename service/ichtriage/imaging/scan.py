@@ -57,7 +57,7 @@ class Scan:
             # At the base, the face can pass for brain in one slab. At the top, brain can go
             # unfound under a craniectomy, so half of any tissue like it counts as well.
             top_hu = to_hu(self.head.grey[top, ::2, ::2])
-            top_cm2 = max(areas[-1], anatomy.area_cm2((top_hu > 15) & (top_hu < 50)) / 2)
+            top_cm2 = max(areas[-1], float(anatomy.area_cm2((top_hu > 15) & (top_hu < 50))) / 2)
             low_mm, high_mm = heights_mm[part[[0, -1]]]
             extents.append(Extent(low_mm, high_mm, step_mm, areas[:2].min(), top_cm2, areas.max()))
         return extents

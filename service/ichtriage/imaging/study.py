@@ -1,7 +1,7 @@
 """Chooses what to score in a study, and accounts for every frame that it leaves out."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from ichtriage.imaging.coverage import shortfall
 from ichtriage.imaging.decoding import Decoder
 from ichtriage.imaging.grouping import MAX_VISITS, Run, group_runs
 from ichtriage.imaging.head import Head
-from ichtriage.imaging.headers import read_frames
+from ichtriage.imaging.headers import Frame, read_frames
 from ichtriage.imaging.scan import MAX_NOISE_HU, Scan, read_run
 from ichtriage.imaging.series_rules import SeriesRules
 from ichtriage.reasons import Reason
@@ -67,8 +67,13 @@ class StudyImages:
         )
 
 
-def read_study(paths: Iterable[Path], rules: SeriesRules, decoder: Decoder) -> StudyImages:
-    frames = [frame for path in paths for frame in read_frames(path)]
+def read_study(
+    paths: Iterable[Path],
+    rules: SeriesRules,
+    decoder: Decoder,
+    frames_of: Callable[[Path], Sequence[Frame]] = read_frames,
+) -> StudyImages:
+    frames = [frame for path in paths for frame in frames_of(path)]
     patients = {frame.patient_id for frame in frames} - {""}
     if len(patients) == 1:
         (patient,) = patients

@@ -2,12 +2,15 @@
 
 from typing import Literal
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from ichtriage.imaging.head import PIXEL_MM, SIZE
 from ichtriage.imaging.pictures import outlines_of
 from ichtriage.imaging.scan import Scan
+from ichtriage.inference.decision import as_logit
 from ichtriage.inference.locator import Location
 from ichtriage.inference.subtypes import Subtype
 from ichtriage.inference.verdict import Finding, Slab
@@ -15,13 +18,23 @@ from ichtriage.inference.verdict import Finding, Slab
 ONE_SIDED_SHARE = 0.8
 
 
-def blood_masks(location: Location, *, positive: bool) -> NDArray[np.bool_]:
+def blood_masks(location: Location, *, positive: bool, threshold: float) -> NDArray[np.bool_]:
     """Empty for a negative. For a positive, the key slab always marks what raised the alarm."""
     masks = np.zeros((len(location.blood), SIZE, SIZE), np.bool_)
-    if positive:
-        for slab in np.flatnonzero(location.slab_logits > 0):
-            masks[slab] = location.mask(slab)
-        masks[location.key_slab] = location.mask(location.key_slab, never_empty=True)
+    if not positive:
+        return masks
+    key_logit = float(location.slab_logits[location.key_slab])
+    outline_at, sure_at = min(0.0, key_logit - 0.5), min(as_logit(threshold), key_logit)
+    # A faint patch counts only where it is of a piece with blood that would raise the alarm alone.
+    pieces, _ = ndimage.label(location.blood > outline_at)
+    alarming = location.slab_logits[:, None, None] >= sure_at
+    kept = np.isin(pieces, np.setdiff1d(pieces[alarming & (location.blood >= sure_at)], [0]))
+    for slab in np.flatnonzero(kept.any(axis=(1, 2))):
+        logits = location.blood[slab]
+        others = (pieces[slab] > 0) & ~kept[slab]
+        masks[slab] = (
+            cv2.resize(np.where(others, outline_at - 1, logits), (SIZE, SIZE)) > outline_at
+        )
     return masks
 
 
@@ -29,7 +42,7 @@ def finding(
     scan: Scan, location: Location, masks: NDArray[np.bool_], shown: list[Subtype]
 ) -> Finding:
     by_column = scan.head.spacing_mm @ masks.sum(axis=1) * PIXEL_MM**2 / 1000
-    left_share = by_column[SIZE // 2 :].sum() / by_column.sum()
+    left_share = by_column[SIZE // 2 :].sum() / by_column.sum() if masks.any() else 0.5
     side: Literal["left", "right", "both"] = "both"
     if max(left_share, 1 - left_share) >= ONE_SIDED_SHARE:
         side = "left" if left_share > 0.5 else "right"

@@ -86,7 +86,9 @@ class Scorer:
         positive = decision is not None and decision.is_positive
         if positive or reason is None:
             status, reason = Status.POSITIVE if positive else Status.NEGATIVE, None
-        masks = evidence.blood_masks(location, positive=positive)
+        masks = evidence.blood_masks(
+            location, positive=positive, threshold=manifest.threshold.value
+        )
         shown = manifest.shown_subtypes
         triage = Triage(
             status=status,

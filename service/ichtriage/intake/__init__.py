@@ -1,1 +1,1 @@
-"""The C-STORE listener and the spool."""
+"""Takes in images, by C-STORE or STOW-RS."""

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from pydicom import Dataset
 from pynetdicom import AE, _config, evt
+from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.events import Event
 from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
 
@@ -81,7 +82,7 @@ class _Connection(RequestHandler):
 
     def _on_store(self, event: Event) -> Dataset | int:
         assert self._delivery is not None
-        data = cast(BytesIO, event.request.DataSet)
+        data = cast(BytesIO, cast(C_STORE, event.request).DataSet)
         data.seek(0)
         try:
             self._delivery.store(data, event.context.transfer_syntax)

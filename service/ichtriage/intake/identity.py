@@ -9,7 +9,7 @@ from io import BytesIO
 from typing import BinaryIO
 
 from pydicom import Dataset, uid
-from pydicom.datadict import DicomDictionary
+from pydicom.datadict import DicomDictionary  # type: ignore[attr-defined]
 from pydicom.filereader import read_dataset
 
 from ichtriage import limits
@@ -20,6 +20,7 @@ from ichtriage.dicom_values import (
     number,
     scanner_of,
     text,
+    values,
 )
 from ichtriage.errors import IchtriageError
 from ichtriage.worklist.arrivals import Arrival, StudyHeader
@@ -134,7 +135,10 @@ def arrival_of(header: Dataset, *, sha256: str, called_stat: bool, site_zone: tz
     for keyword in ("StudyInstanceUID", "SOPInstanceUID"):
         if not text(top, keyword):
             raise RefusedError(StoreStatus.DOES_NOT_MATCH_CLASS, f"{keyword} is missing")
-    requests = [header, *header.get("RequestAttributesSequence", [])]
+    requests = [
+        header,
+        *(i for i in values(top, "RequestAttributesSequence") if isinstance(i, Dataset)),
+    ]
     priorities = {text([item], "RequestedProcedurePriority").upper() for item in requests}
     priorities.add(text(top, "StudyPriorityID").upper())
     return Arrival(

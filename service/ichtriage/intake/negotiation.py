@@ -32,7 +32,9 @@ def supported_contexts(proposed: Sequence[PresentationContext]) -> list[Presenta
             syntaxes.setdefault(sop_class, {}).update(dict.fromkeys(usable))
     return [
         # The sender's own order, except that it is never invited to compress with loss.
-        build_context(sop_class, sorted(offered, key=lambda s: s not in LOSSLESS_SYNTAXES))
+        build_context(
+            sop_class,
+            sorted(offered or LOSSLESS_SYNTAXES, key=lambda s: s not in LOSSLESS_SYNTAXES),
+        )
         for sop_class, offered in syntaxes.items()
-        if offered
     ]

@@ -1,6 +1,7 @@
 """Takes in one instance, from C-STORE or STOW-RS: sync the bytes, commit the index, then answer."""
 
 import hashlib
+import struct
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,14 +9,14 @@ from datetime import timedelta
 from io import BytesIO
 
 from pydicom import uid
-from pynetdicom.dsutils import create_file_meta, encode_file_meta
+from pynetdicom import PYNETDICOM_IMPLEMENTATION_UID
 
 from ichtriage.dicom_values import text
 from ichtriage.intake import identity
 from ichtriage.intake.identity import RefusedError, StoreStatus
-from ichtriage.intake.spool import Spool, new_key
+from ichtriage.storage.spool import Spool, new_key
 from ichtriage.logs import describe, log
-from ichtriage.triage.wakeup import Wakeup
+from ichtriage.storage.wakeup import Wakeup
 from ichtriage.worklist import arrivals
 from ichtriage.worklist.arrivals import Indexed, StudyTooLargeError
 from ichtriage.worklist.database import Database, DatabaseUnavailableError
@@ -125,6 +126,8 @@ class Delivery:
             self.finish()
             self._run = _Run(series, indexed.silence)
         self._run.images += 1
+        if self._run.images == FULL_RUN:
+            self._receiver.wakeup.ring(indexed.study_id)  # A worker can read ahead meanwhile.
 
     def finish(self) -> None:
         """The sender has released, or moved on to another series: score without waiting."""
@@ -141,9 +144,10 @@ class Delivery:
 
 
 def _preamble(sop_class: str, sop_instance: str, syntax: uid.UID) -> bytes:
-    meta = create_file_meta(
-        sop_class_uid=uid.UID(sop_class.encode("ascii", "replace").decode() or uid.CTImageStorage),
-        sop_instance_uid=uid.UID(sop_instance.encode("ascii", "replace").decode()),
-        transfer_syntax=syntax,
-    )
-    return bytes(128) + b"DICM" + encode_file_meta(meta)
+    """The File Meta Information of PS3.10 7.1. Encoding it as a data set would take 0.7 ms."""
+    uids = {0x02: sop_class, 0x03: sop_instance, 0x10: syntax, 0x12: PYNETDICOM_IMPLEMENTATION_UID}
+    group = struct.pack("<HH2s2xI2s", 2, 0x01, b"OB", 2, b"\0\1")
+    for element, value in uids.items():
+        padded = value.encode("ascii", "replace") + bytes(len(value) % 2)
+        group += struct.pack("<HH2sH", 2, element, b"UI", len(padded)) + padded
+    return struct.pack("<128x4sHH2sHI", b"DICM", 2, 0x00, b"UL", 4, len(group)) + group

@@ -3,7 +3,7 @@
 import threading
 from dataclasses import dataclass
 
-from ichtriage.intake.spool import Spool
+from ichtriage.storage.spool import Spool
 from ichtriage.logs import describe, log
 from ichtriage.outbox.notice import Channel, DeliveryError, Notice
 from ichtriage.settings import Settings

@@ -12,7 +12,7 @@ from ichtriage import DISCLAIMER, network
 from ichtriage.imaging import pictures
 from ichtriage.imaging.decoding import Decoder
 from ichtriage.imaging.windows import Window
-from ichtriage.intake.spool import Spool
+from ichtriage.storage.spool import Spool
 from ichtriage.outbox import result_objects
 from ichtriage.outbox.notice import TIMEOUT_S, DeliveryError, Notice
 from ichtriage.settings import Settings

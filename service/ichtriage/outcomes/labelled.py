@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sqlalchemy import or_, select
 
-from ichtriage.intake.spool import open_spool
+from ichtriage.storage.spool import open_spool
 from ichtriage.reasons import CERTAINLY_NOT_HEAD_CT
 from ichtriage.spreadsheets import write_rows
 from ichtriage.worklist import leases

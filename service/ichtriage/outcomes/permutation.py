@@ -19,7 +19,7 @@ def median_p_value(first: ArrayLike, second: ArrayLike, *, seed: int = 0) -> flo
     """Two-sided, on the difference of the lower medians.
 
     A permutation matters only through where each group's median falls in the sorted pool. Those
-    places are beta-binomial, so they are drawn directly, and a million studies cost no more than ten.
+    places are beta-binomial, so they are drawn directly, however many studies there are.
     """
     a, b = np.sort(first), np.sort(second)
     pool, rng = np.sort(np.concatenate([a, b])), np.random.default_rng(seed)

@@ -14,7 +14,7 @@ def random_view(
 ) -> Image:
     """An affine map that turns, zooms and perhaps mirrors a crop of `shape` about a point."""
     zoom = np.exp(rng.uniform(np.log(0.86), np.log(max_zoom)))
-    view = cv2.getRotationMatrix2D(centre_yx[::-1], rng.normal(0, 10), zoom)
+    view: Image = cv2.getRotationMatrix2D(centre_yx[::-1], rng.normal(0, 10), zoom)
     view[:, 2] -= centre_yx[::-1]
     view[0] *= rng.choice([-1, 1]) * rng.uniform(0.93, 1.07)
     view[:, 2] += np.array(shape[::-1]) / 2

@@ -56,7 +56,7 @@ def _augmented(volume: Image, view: Image, side: int) -> Image:
 def _view(rng: Generator, centre_yx: Sequence[float], side: int) -> Image:
     """The paper's translation, rotation and mirroring."""
     centre = (float(centre_yx[1]), float(centre_yx[0]))
-    view = cv2.getRotationMatrix2D(centre, rng.uniform(-1, 1) * MAX_TURN_DEGREES, 1)
+    view: Image = cv2.getRotationMatrix2D(centre, rng.uniform(-1, 1) * MAX_TURN_DEGREES, 1)
     view[:, 2] -= centre
     view[0] *= rng.choice([-1, 1])
     view[:, 2] += side / 2 + rng.uniform(-1, 1, size=2) * MAX_SHIFT_PIXELS
@@ -72,7 +72,7 @@ def _block(case: Prepared, rng: Generator, *, paint: bool) -> tuple[Image, Image
     centre = np.array([rng.integers(SHAPE[0]), *rng.integers(64, SIZE - 64, size=2)])
     if case.case.ich and len(places := _blood_places(case)):
         centre = rng.choice(places)
-    paint = paint and case.paintable.any()
+    paint = paint and bool(case.paintable.any())
     if paint:
         slab = rng.choice(np.flatnonzero(case.paintable))
         centre[0] = round(slab / len(case.paintable) * (SHAPE[0] - 1))
@@ -100,7 +100,7 @@ def _loss(net: Cnn3d, classes: Sequence[Sequence[Prepared]], rng: Generator) -> 
     with_masks = all(case.has_masks for cases in classes for case in cases)
     # Classes are drawn equally often, which the paper's 20 and 80 copies come close to.
     drawn = [
-        classes[index % 2][rng.integers(len(classes[index % 2]))]
+        classes[index % 2][int(rng.integers(len(classes[index % 2])))]
         for index in range(BLOCKS_A_STEP if with_masks else STUDIES_A_STEP)
     ]
     if not with_masks:

@@ -21,7 +21,7 @@ from ichtriage.training.kmc_fit import Network, shrink_matrix
 from ichtriage.training.locator_net import LocatorNet, pooled_subtypes
 
 
-def _to_onnx(module: nn.Module, example: Tensor, *, any_batch: bool = False) -> bytes:
+def _to_onnx(module: nn.Module, example: Tensor, *, any_size: bool = False) -> bytes:
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -31,7 +31,7 @@ def _to_onnx(module: nn.Module, example: Tensor, *, any_batch: bool = False) -> 
             (example,),
             buffer,  # type: ignore[arg-type]
             input_names=["input"],
-            dynamic_axes={"input": {0: "batch"}} if any_batch else None,
+            dynamic_axes={"input": {0: "slabs", 2: "rows", 3: "columns"}} if any_size else None,
             opset_version=17,
             dynamo=False,
         )
@@ -58,7 +58,7 @@ class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
 
 def locator_onnx(net: LocatorNet, calibration: Iterable[NDArray[np.float32]]) -> bytes:
     """The locator in int8, with its ranges measured on `calibration`."""
-    exact = _to_onnx(ServedLocator(net), torch.zeros(1, 3, 256, 256), any_batch=True)
+    exact = _to_onnx(ServedLocator(net), torch.zeros(1, 3, 256, 256), any_size=True)
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
         source.write_bytes(exact)
@@ -70,7 +70,7 @@ def locator_onnx(net: LocatorNet, calibration: Iterable[NDArray[np.float32]]) ->
                 _Calibration(calibration),
                 activation_type=quantization.QuantType.QUInt8,
                 per_channel=True,
-                # Without VNNI, x86 sums pairs of products in 16 bits: 7-bit weights cannot overflow.
+                # Without VNNI, x86 sums pairs of products in 16 bits, which 7-bit weights fit.
                 reduce_range=True,
                 op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool", "Resize"],
                 nodes_to_exclude=["/net/blood/Conv", "/net/subtypes/Conv", "/Add", "/Add_1"],

@@ -105,7 +105,8 @@ class Examples:
             )
         columns = [[1 + list(Subtype).index(s) for s in group] for group in SUBTYPE_GROUPS.values()]
         groups = np.column_stack([(labels[:, group] == 1).any(axis=1) for group in columns])
-        return groups.any(axis=1), groups[groups.any(axis=1)].astype(np.float32)
+        applies = np.asarray(groups.any(axis=1))
+        return applies, groups[applies].astype(np.float32)
 
 
 @dataclass(frozen=True)

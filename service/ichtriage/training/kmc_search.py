@@ -42,7 +42,7 @@ class Progress:
 
 def detection_score(outputs: Matrix) -> Matrix:
     """The paper's Eq. 1, as its description implies it."""
-    return (outputs[:, 0] - outputs[:, 1] + 1) / 2
+    return np.asarray((outputs[:, 0] - outputs[:, 1] + 1) / 2, np.float32)
 
 
 def _with_ones(values: Matrix) -> Matrix:
@@ -50,7 +50,7 @@ def _with_ones(values: Matrix) -> Matrix:
 
 
 def _logistic(sums: Matrix) -> Matrix:
-    values = np.tanh(sums * np.float32(0.5))
+    values: Matrix = np.tanh(sums * np.float32(0.5))
     values += 1
     values *= 0.5
     return values

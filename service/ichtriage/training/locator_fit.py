@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -71,8 +72,9 @@ def fit_locator(
         weight_decay=0.05,
         fused=True,
     )
-    average = AveragedModel(net, multi_avg_fn=get_ema_multi_avg_fn(max(1 - 16 / steps, 0)))
-    parts = {"net": net, "optimiser": optimiser, "average": average}
+    decay = get_ema_multi_avg_fn(max(1 - 16 / steps, 0))  # type: ignore[no-untyped-call]
+    average = AveragedModel(net, multi_avg_fn=decay)
+    parts: dict[str, Any] = {"net": net, "optimiser": optimiser, "average": average}
     first_step = 0
     if saved := checkpoint.load():
         first_step = saved["step"]

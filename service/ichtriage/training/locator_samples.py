@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ichtriage.imaging.head import SIZE, to_hu
+from ichtriage.inference.locator_input import WINDOW_TOP_HU
 from ichtriage.inference.subtypes import Subtype
 from ichtriage.training import augment, painting
 from ichtriage.training.cache import Prepared
@@ -161,7 +162,7 @@ class Sampler:
             self.rng, (centre[0], centre[1]), shape, max_zoom=1.25 if shape == CROP else 1.1
         )
         alone = np.array_equal(slabs[..., 0], slabs[..., 1])
-        slabs = np.clip(slabs, 0, augment.WINDOW_TOP_HU)
+        slabs = np.clip(slabs, 0, WINDOW_TOP_HU)
         hu = augment.rescan(self.rng, cv2.warpAffine(slabs, view, shape[::-1]))
         if alone:
             hu[..., 0] = hu[..., 2] = hu[..., 1]
@@ -170,4 +171,4 @@ class Sampler:
             mask = cv2.resize(mask, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
             if not (mask > 0.2).any():
                 labels = NORMAL
-        return Sample(hu / augment.WINDOW_TOP_HU, mask, labels)
+        return Sample(hu / WINDOW_TOP_HU, mask, labels)

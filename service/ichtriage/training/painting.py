@@ -36,7 +36,7 @@ def clouds(rng: Generator, cells: int) -> Image:
 
 def _largest_piece(mask: Image) -> Image:
     _, pieces, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
-    return (pieces == 1 + stats[1:, cv2.CC_STAT_AREA].argmax()).astype(np.uint8)
+    return np.asarray(pieces == 1 + stats[1:, cv2.CC_STAT_AREA].argmax(), np.uint8)
 
 
 def can_paint(hu: Image, coarse_brain: Image) -> bool:
@@ -64,9 +64,9 @@ class Canvas:
     def inside(self) -> Image:
         """The brain, right up to the inner table of the skull."""
         rough = cv2.resize(_largest_piece(self.coarse_brain), (SIZE, SIZE))
-        core = cv2.erode(rough, np.ones((5, 5), np.uint8))
+        core: Image = cv2.erode(rough, np.ones((5, 5), np.uint8))
         for _ in range(5):
-            core |= cv2.dilate(core, np.ones((3, 3), np.uint8)) & (self.hu < 80)
+            core |= (cv2.dilate(core, np.ones((3, 3), np.uint8)) > 0) & (self.hu < 80)
         return core
 
     @cached_property
@@ -105,7 +105,7 @@ class Canvas:
         cos, sin = float(np.cos(angle)), float(np.sin(angle))
         distance = cv2.magnitude((x * cos + y * sin) / stretch, (y * cos - x * sin) * stretch)
         ragged = 0.2 * clouds(self.rng, int(np.clip(260 / radius, 6, 64)))
-        return radius * (1 + ragged + 0.06 * clouds(self.rng, 64)) - distance
+        return np.asarray(radius * (1 + ragged + 0.06 * clouds(self.rng, 64)) - distance)
 
     def blood_hu(self, low: float = 19, high: float = 44) -> Image:
         mottle = self.rng.uniform(1, 5) * clouds(self.rng, int(self.rng.integers(12, 56)))

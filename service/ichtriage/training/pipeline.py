@@ -75,7 +75,8 @@ def train(cases: Sequence[Case], run: Run) -> Bundle:
     # A checkpoint is resumed only by the very run that wrote it.
     identity = (
         recipe,
-        run.start and [v for k, v in run.start.manifest.files.items() if k.endswith('.safetensors')],
+        run.start
+        and [v for k, v in run.start.manifest.files.items() if k.endswith(".safetensors")],
         [(c.folder.name, c.case.labels.tolist()) for c in training],
     )
     work = run.work / f"{run.out.name}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:8]}"

@@ -60,7 +60,7 @@ def _picture(path: Path, mode: int = cv2.IMREAD_GRAYSCALE) -> NDArray[Any]:
 
 def _window_to_hu(grey: NDArray[Any], *, low_hu: float, high_hu: float) -> NDArray[np.float32]:
     """Undo a window, taking white for bone and the black around the head for air."""
-    hu = (low_hu + grey * ((high_hu - low_hu) / 255)).astype(np.float32)
+    hu: NDArray[np.float32] = (low_hu + grey * ((high_hu - low_hu) / 255)).astype(np.float32)
     hu[grey >= 250] = SKULL_HU
     _, dark = cv2.connectedComponents(np.pad(grey <= 5, 1, constant_values=True).view(np.uint8))
     hu[dark[1:-1, 1:-1] == dark[0, 0]] = AIR_HU
@@ -121,7 +121,9 @@ def _loose_slice(path: Path, *, high_hu: float, mask_path: Path | None = None) -
     stack = Stack.upright([hu], pixel_mm=RSNA_FIELD_MM / len(hu))
     if mask_path is None:
         return Pictures(stack)
-    return Pictures(stack, [_picture(mask_path, cv2.IMREAD_COLOR).any(axis=2).astype(np.uint8)])
+    return Pictures(
+        stack, [np.asarray(_picture(mask_path, cv2.IMREAD_COLOR).any(axis=2), np.uint8)]
+    )
 
 
 def _rsna_case(folder: Path, row: dict[str, str]) -> Case:

@@ -126,7 +126,8 @@ class Examination:
         if decision := decide(result.models, scorer.bundle.manifest, scorer.decider):
             result.score, result.positive = decision.score, decision.is_positive
         result.subtypes = location.subtypes.tolist()
-        found = evidence.blood_masks(location, positive=result.positive)
+        threshold = scorer.bundle.manifest.threshold.value
+        found = evidence.blood_masks(location, positive=result.positive, threshold=threshold)
         key_slab = location.key_slab
         if true_masks is not None:
             truth = true_masks > 127

@@ -74,7 +74,7 @@ def train_locator(job: Job, *, steps: int, rate: float, imagenet: bool) -> dict[
     # Half are bleeds, so that the ranges have room for them.
     bleeds = [case for case in job.training if case.case.ich]
     pools = [bleeds, job.training] * (CALIBRATION_SLABS // 2)
-    drawn = [pool[rng.integers(len(pool))] for pool in pools]
+    drawn = [pool[int(rng.integers(len(pool)))] for pool in pools]
     slabs = (
         locator_input(
             case.head, np.argsort(case.slice_labels[:, 0] + rng.random(len(case.brain_cm2)))[-1:]

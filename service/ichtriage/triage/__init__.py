@@ -1,1 +1,1 @@
-"""When to score: leases, the job, the sweep and the wake-up."""
+"""When to score: the worker, its sweep and its job."""

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from ichtriage.intake.spool import Spool, hour_of
+from ichtriage.storage.spool import Spool, hour_of
 from ichtriage.worklist import alerts, reading, standing, upkeep
 from ichtriage.worklist.database import Database
 

@@ -12,8 +12,9 @@ from ichtriage.imaging.decoding import Decoder
 from ichtriage.imaging.series_rules import SeriesRules
 from ichtriage.imaging.study import read_study
 from ichtriage.inference.scorer import Assessment, Scorer
-from ichtriage.intake.spool import Spool
+from ichtriage.storage.spool import Spool
 from ichtriage.logs import describe, log
+from ichtriage.triage.read_ahead import ReadAhead
 from ichtriage.worklist import leases, tallies
 from ichtriage.worklist.database import Database, DatabaseUnavailableError
 from ichtriage.worklist.leases import Lease
@@ -28,6 +29,9 @@ class ScoringJob:
     decoder: Decoder
     problem: str | None = None
     """Why the spool could not be read, if the last study could not."""
+
+    def __post_init__(self) -> None:
+        self.read_ahead = ReadAhead(self.spool)
 
     def run(self, lease: Lease) -> None:
         try:
@@ -60,7 +64,7 @@ class ScoringJob:
         settings, started = self.database.settings, time.perf_counter()
         rules = SeriesRules(settings.include_series, settings.exclude_series)
         with self.spool.local(list(lease.spool_keys.values())) as paths:
-            images = read_study(paths, rules, self.decoder)
+            images = read_study(paths, rules, self.decoder, self.read_ahead.frames_of)
         read = time.perf_counter()
         assessment = self.scorer.assess(images)
         outcome = _outcome(lease, assessment, dict(zip(paths, lease.spool_keys, strict=True)))

@@ -8,16 +8,16 @@ from functools import partial
 from ichtriage.imaging.decoding import Decoder
 from ichtriage.inference.bundle import Bundle, usable_cpus
 from ichtriage.inference.scorer import Scorer
-from ichtriage.intake.spool import open_spool
+from ichtriage.storage.spool import open_spool
 from ichtriage.logs import describe, log
 from ichtriage.outbox.courier import couriers
 from ichtriage.triage import housekeeping
 from ichtriage.triage.job import ScoringJob
-from ichtriage.triage.wakeup import open_wakeup
+from ichtriage.storage.wakeup import open_wakeup
 from ichtriage.worklist import health, leases, standing
 from ichtriage.worklist.database import Database, DatabaseUnavailableError
 
-SWEEP_S = 0.5
+SWEEP_S, ARRIVING_SWEEP_S = 0.5, 0.06
 OUTBOX_S = 0.25
 PURGE_S = 60.0
 STRAYS_S = 3600.0
@@ -26,10 +26,17 @@ STRAYS_S = 3600.0
 def sweep(job: ScoringJob) -> float:
     """Score the study whose turn it is. Returns how long it is until another may be due."""
     with job.database.read() as tx:
-        waiting = [row for row in leases.upcoming(tx) if row.due_at]
-    due = [row for row in waiting if row.due_at <= tx.now]
+        waiting = leases.upcoming(tx)
+        due = [row for row in waiting if row.due_at <= tx.now]
+        arriving = [] if due else [row for row in waiting if not row.is_held][-1:]
+        keys = [key for row in arriving for key in leases.spool_keys(tx, row.id).values()]
+    if not waiting:
+        job.read_ahead.forget()
     if not due:
-        return min([SWEEP_S, *((row.due_at - tx.now).total_seconds() for row in waiting)])
+        if job.read_ahead.take_turn(keys):
+            return 0
+        longest_s = ARRIVING_SWEEP_S if arriving else SWEEP_S
+        return min([longest_s, *((row.due_at - tx.now).total_seconds() for row in waiting)])
     first = min(due, key=lambda row: leases.turn(row.due_at, row.image_count, row.attempts))
     with job.database.write() as tx:
         lease = leases.take(tx, first.id)

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, case, insert, literal_column, select, update
 
 from ichtriage.errors import IchtriageError
 from ichtriage.inference.verdict import Status
@@ -12,7 +13,7 @@ from ichtriage.worklist import orders, patients
 from ichtriage.worklist.database import Lock, Transaction
 from ichtriage.worklist.priority import performed_time
 from ichtriage.worklist.standing import settle
-from ichtriage.worklist.tables import Instance, Study
+from ichtriage.worklist.tables import Instance, Study, UtcTime
 
 
 class StudyTooLargeError(IchtriageError):
@@ -50,23 +51,77 @@ class Indexed:
     """How long since the study's last image; None for its first."""
 
 
+# A negative cannot speak for images that it has not seen. A positive stands.
+_OUTLAST_NEW_IMAGES = (Status.POSITIVE, Status.PENDING)
+
 _STUDY = select(Study).where(Study.study_instance_uid == bindparam("uid")).with_for_update()
-_TWIN = select(Instance).where(
+_SAME = select(Instance).where(
     Instance.study_id == bindparam("study_id"),
-    Instance.sop_instance_uid == bindparam("sop"),
-    Instance.series_instance_uid == bindparam("series"),
+    Instance.sop_instance_uid == bindparam("sop_instance_uid"),
+    Instance.series_instance_uid == bindparam("series_instance_uid"),
     Instance.retired_at.is_(None),
 )
 
 
+_ORDINARY = (
+    select(Study.id, Study.last_image_at)
+    .where(
+        Study.study_instance_uid == bindparam("study_instance_uid"),
+        Study.image_patient_id == bindparam("patient_id"),
+        Study.accession_number == bindparam("accession_number"),
+        Study.stat_by_dicom >= bindparam("is_stat"),
+        Study.image_count < bindparam("max_images"),
+        Study.status.in_([literal_column(f"'{status}'") for status in _OUTLAST_NEW_IMAGES]),
+        ~Study.patient_conflict,
+    )
+    .with_for_update()
+)
+_COLUMNS = [c for c in Instance.__table__.columns if c.name not in ("id", "retired_at")]
+_ADD_IF_NEW = insert(Instance).from_select(
+    _COLUMNS, select(*(bindparam(c.name, type_=c.type) for c in _COLUMNS)).where(~_SAME.exists())
+)
+_COUNT_IN = (
+    update(Study)
+    .where(Study.id == bindparam("study_id"))
+    .values(
+        image_count=Study.image_count + 1,
+        revision=Study.revision + 1,
+        attempts=0,
+        purged_at=None,
+        last_image_at=bindparam("arrived_at"),
+        due_at=case((Study.is_urgent, Study.due_at), else_=bindparam("quiet_at", type_=UtcTime)),
+    )
+)
+
+
+def _index_ordinary(tx: Transaction, fields: dict[str, Any]) -> Indexed | None:
+    """One more image of a study that is arriving, which is nearly every image, without the ORM."""
+    connection = tx.session.connection()
+    study = connection.execute(
+        _ORDINARY, fields | {"max_images": tx.settings.max_images_per_study}
+    ).first()
+    if study is None:
+        return None
+    row = {column.name: fields.get(column.name, study.id) for column in _COLUMNS}
+    if not connection.execute(
+        _ADD_IF_NEW, row, execution_options={"preserve_rowcount": True}
+    ).rowcount:
+        return None
+    times = {"arrived_at": tx.now, "quiet_at": tx.now + tx.settings.quiet}
+    connection.execute(_COUNT_IN, {"study_id": study.id, **times})
+    return Indexed(study.id, True, tx.now - study.last_image_at)
+
+
 def index_image(tx: Transaction, arrival: Arrival, spool_key: str) -> Indexed:
+    fields = {**vars(arrival), "spool_key": spool_key, "received_at": tx.now}
+    if indexed := _index_ordinary(tx, fields):
+        return indexed
     study = tx.session.scalar(_STUDY, {"uid": arrival.study_instance_uid}) or _open(tx, arrival)
     if arrival.is_stat and not study.stat_by_dicom:
         study.stat_by_dicom = True
         tx.audit(study, "ordered", priority="stat", source="dicom")
         settle(tx, study)
-    identity = {"sop": arrival.sop_instance_uid, "series": arrival.series_instance_uid}
-    twin = tx.session.scalar(_TWIN, {"study_id": study.id, **identity})
+    twin = tx.session.scalar(_SAME, {"study_id": study.id, **fields})
     silence = tx.now - study.last_image_at if study.image_count else None
     if twin is not None and twin.sha256 == arrival.sha256:
         if twin.spool_key is not None:
@@ -84,17 +139,7 @@ def index_image(tx: Transaction, arrival: Arrival, spool_key: str) -> Indexed:
         raise StudyTooLargeError(f"a study may have {tx.settings.max_images_per_study} images")
     else:
         study.image_count += 1
-    instance = Instance(
-        study_id=study.id,
-        series_instance_uid=arrival.series_instance_uid,
-        sop_instance_uid=arrival.sop_instance_uid,
-        patient_id=arrival.patient_id,
-        patient_name=arrival.patient_name,
-        accession_number=arrival.accession_number,
-        sha256=arrival.sha256,
-        spool_key=spool_key,
-        received_at=tx.now,
-    )
+    instance = Instance(**{column.name: fields.get(column.name, study.id) for column in _COLUMNS})
     tx.session.add(instance)
     patients.reconcile(tx, study, instance, twin)
     study.purged_at, study.last_image_at = None, tx.now
@@ -139,8 +184,7 @@ def mark_changed(tx: Transaction, study: Study) -> None:
     study.attempts = 0
     if not study.is_urgent:
         study.due_at = tx.now + tx.settings.quiet
-    # A negative cannot speak for images that it has not seen. A positive stands.
-    if study.status not in (Status.POSITIVE, Status.PENDING):
+    if study.status not in _OUTLAST_NEW_IMAGES:
         study.status, study.reason, study.score, study.triage = Status.PENDING, None, None, None
         tx.audit(study, "images_changed")
 

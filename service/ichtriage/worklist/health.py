@@ -48,3 +48,7 @@ def problem_of(tx: Transaction, role: Role) -> str | None:
     if not problems:
         return f"no {role} is running"
     return None if None in problems else problems[0]
+
+
+def is_on_this_host(heartbeat: Heartbeat) -> bool:
+    return heartbeat.process.rpartition(":")[0] == socket.gethostname()

@@ -4,8 +4,9 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
-from sqlalchemy import ColumnElement, Row, func, or_, select, update
+from sqlalchemy import BindParameter, ColumnElement, bindparam, func, or_, select, update
 
 from ichtriage.inference.verdict import Status, Triage
 from ichtriage.reasons import Reason
@@ -29,16 +30,27 @@ class Lease:
     waited_s: float
 
 
-def _free(now: datetime) -> ColumnElement[bool]:
+def _free(now: datetime | BindParameter[datetime]) -> ColumnElement[bool]:
     return or_(Study.lease_lapses_at.is_(None), Study.lease_lapses_at <= now)
 
 
-def upcoming(tx: Transaction) -> Sequence[Row[tuple[int, datetime | None, int, int]]]:
-    """Unleased studies that are due or soon will be: id, due time, images and attempts."""
-    waiting = select(Study.id, Study.due_at, Study.image_count, Study.attempts).where(
-        Study.due_at.is_not(None), _free(tx.now)
+_UPCOMING = (
+    select(
+        Study.id,
+        Study.due_at,
+        Study.image_count,
+        Study.attempts,
+        Study.held.is_not(None).label("is_held"),
     )
-    return tx.session.execute(waiting.order_by(Study.due_at).limit(CANDIDATES)).all()
+    .where(Study.due_at.is_not(None), _free(bindparam("now")))
+    .order_by(Study.due_at)
+    .limit(CANDIDATES)
+)
+
+
+def upcoming(tx: Transaction) -> Sequence[Any]:
+    """Rows of the unleased studies that are due, or soon will be."""
+    return tx.session.connection().execute(_UPCOMING, {"now": tx.now}).all()
 
 
 def turn(due_at: datetime, image_count: int, attempts: int) -> tuple[bool, datetime]:

@@ -46,13 +46,13 @@ def _cursor(study: Study) -> str:
 
 
 @lru_cache(maxsize=64)
-def _query(wanted: Filter, *, after_cursor: bool) -> Select[Any]:
+def _query(wanted: Filter, *, after_cursor: bool) -> Select[int, int]:
     last_rank = Rank.NOT_HEAD_CT if wanted.everything else Rank.ROUTINE
     query = select(Study.id, Study.stamp).where(
         Study.rank.is_not(None), Study.rank <= int(last_rank)
     )
     if after_cursor:
-        position = (
+        position: tuple[Any, ...] = (
             bindparam("rank"),
             bindparam("moment", type_=UtcTime),
             bindparam("id", type_=Study.id.type),

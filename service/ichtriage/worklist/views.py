@@ -156,13 +156,15 @@ def _series(tx: Transaction, study: Study, latest: Detail) -> list[SeriesUse]:
     stored = select(Instance.series_instance_uid, func.count()).where(
         Instance.study_id == study.id, Instance.retired_at.is_(None)
     )
-    counts = tx.session.execute(stored.group_by(Instance.series_instance_uid)).all()
+    counts = tx.session.execute(
+        stored.group_by(Instance.series_instance_uid).order_by(func.min(Instance.id))
+    ).all()
     judged = {series.series_instance_uid: series for series in latest.series}
     return [
         judged.get(uid, SeriesUse(series_instance_uid=uid)).model_copy(
             update={"image_count": count}
         )
-        for uid, count in sorted(map(tuple, counts))
+        for uid, count in counts
     ]
 
 

@@ -113,7 +113,7 @@ class ObjectSpool:
             self._store, self._root = fsspec.url_to_fs(url, use_listings_cache=False)
         except (ImportError, ValueError) as error:
             raise IchtriageError(
-                "ICHTRIAGE_SPOOL_URL is neither a folder nor s3://, or the extra [s3] is not installed"
+                "ICHTRIAGE_SPOOL_URL must be a folder, or s3:// with the extra [s3] installed"
             ) from error
         self._scratch = scratch
 

@@ -36,7 +36,7 @@ class PipeWakeup:
 
 def open_wakeup(settings: Settings) -> Wakeup:
     if settings.redis_url:
-        from ichtriage.triage.rq_wakeup import RqWakeup
+        from ichtriage.storage.rq_wakeup import RqWakeup
 
         return RqWakeup(settings.redis_url.get_secret_value())
     return PipeWakeup(settings.make_data_dir() / "wakeup")

@@ -48,15 +48,15 @@ class RqWakeup:
                 self._failed(error)
 
     def wait(self, timeout_s: float) -> None:
-        # Redis times out on ticks of 100 ms, which is too coarse for a short wait.
-        if time.monotonic() < self._rest_until or timeout_s < 0.15:
+        if time.monotonic() < self._rest_until:
             time.sleep(timeout_s)
             return
         try:
             # The database says what is due, so the job is only taken, and nothing in it is run.
             taken = Queue.dequeue_any(
                 [self._queue],
-                timeout=timeout_s - 0.1,  # type: ignore[arg-type]
+                # Redis ends a wait only on its next tick, up to 100 ms later; and 0 means never.
+                timeout=max(timeout_s - 0.05, 0.002),  # type: ignore[arg-type]
                 connection=self._redis,
                 serializer=JSONSerializer,
             )

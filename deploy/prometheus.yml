@@ -1,0 +1,7 @@
+global:
+  scrape_interval: 15s
+rule_files: [alerts.yml]
+scrape_configs:
+  - job_name: ichtriage
+    authorization: {credentials_file: /run/secrets/metrics_token}
+    static_configs: [{targets: ["api:8000"]}]

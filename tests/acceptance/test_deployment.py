@@ -1,0 +1,222 @@
+"""What is in `deploy/` and docker-compose.yml, as far as it can be run with no container engine."""
+
+import json
+import os
+import re
+import secrets
+import shlex
+import subprocess
+import sys
+
+import httpx
+import s3fs
+import yaml
+from sqlalchemy import func, select
+
+from ichtriage.settings import PREFIX, Settings
+from ichtriage.worklist.tables import Heartbeat
+from tests.rig.peers import WEBHOOK_SECRET
+from tests.rig.programs import ROOT, free_port, program, wait_for
+from tests.rig.servers import Redis, Seaweed, Server
+from tests.rig.service import Service
+from tests.rig.studies import associate, head, store, uid_of
+
+DEPLOY = ROOT / "deploy"
+ROLES = ("listener", "worker", "api")
+
+
+def processes(service):
+    with service.database.read() as tx:
+        return tx.session.scalar(select(func.count()).select_from(Heartbeat))
+
+
+def test_a_study_split_across_two_listeners_is_scored_once_by_workers_that_share_no_disk(
+    postgres, tmp_path
+):
+    with Redis() as redis, Seaweed() as s3:
+        keys = {
+            "key": "test",
+            "secret": s3.credentials["AWS_SECRET_ACCESS_KEY"],
+            "endpoint_url": s3.endpoint,
+        }
+        bucket = s3fs.S3FileSystem(**keys, client_kwargs={"region_name": "us-east-1"})
+        bucket.mkdir("spool")
+        shared = {
+            "database_url": postgres.new_database(),
+            "redis_url": redis.url,
+            "spool_url": "s3://spool/site",
+        }
+        with Service(tmp_path, environment=s3.credentials, quiet_s=30, **shared) as service:
+            ports, images = [free_port(), free_port()], head(True, thickness_mm=10)
+            for number, port in enumerate(ports):
+                service.launch(
+                    "listener", dicom_port=port, data_dir=tmp_path / f"listener-{number}"
+                )
+                service.launch("worker", data_dir=tmp_path / f"worker-{number}")
+            service.launch("api")
+            service.wait_until_ready()
+            wait_for(lambda: processes(service) == 4)
+            associations = [associate(port, images) for port in ports]
+            for number, image in enumerate(images):
+                assert associations[number % 2].send_c_store(image).Status == 0
+            for association in associations:
+                association.release()
+            study = service.verdict(uid_of(images))
+            assert (study["priority"], [v["image_count"] for v in study["verdicts"]]) == (
+                "stat",
+                [15],
+            )
+            assert service.log.count('"scored"') == 1
+            assert (
+                service.http.get(f"{service.path(uid_of(images))}/slices/8.png").status_code == 200
+            )
+            assert len(bucket.find("spool/site")) >= 15
+            assert not list(tmp_path.rglob("*.dcm"))
+
+
+def compose(**variables):
+    command = [
+        program("docker-compose"),
+        "--env-file",
+        os.devnull,
+        "--profile",
+        "monitoring",
+        "config",
+        "--format",
+        "json",
+    ]
+    return subprocess.run(
+        command, cwd=ROOT, env={"HOME": "/nonexistent", **variables}, capture_output=True, text=True
+    )
+
+
+def test_compose_has_no_default_password_and_its_very_commands_and_settings_work(
+    postgres, tmp_path
+):
+    assert (
+        "POSTGRES_PASSWORD"
+        in compose(ICHTRIAGE_ALLOWED_NETWORKS="x", ICHTRIAGE_TIMEZONE="UTC").stderr
+    )
+    password = secrets.token_hex(8)
+    variables = {
+        "POSTGRES_PASSWORD": password,
+        "ICHTRIAGE_ALLOWED_NETWORKS": "127.0.0.0/8",
+        "ICHTRIAGE_TIMEZONE": "UTC",
+    }
+    services = json.loads(compose(**variables).stdout)["services"]
+    assert all("healthcheck" in services[name] for name in (*ROLES, "postgres", "redis"))
+    assert not any(
+        service.get("user", "0").startswith(("0", "root")) for service in services.values()
+    )
+    assert re.search(
+        r'^ENTRYPOINT \["ichtriage"\]', (DEPLOY / "Dockerfile").read_text(), re.MULTILINE
+    )
+
+    with Redis() as redis:
+        database_url = postgres.new_database()
+        native = {
+            f"postgresql://ichtriage:{password}@postgres/ichtriage": database_url,
+            "redis://redis:6379/0": redis.url,
+            "/data": str(tmp_path / "data"),
+            "0.0.0.0": "127.0.0.1",
+        }
+        with Service(tmp_path, database_url=database_url) as service:
+            for name in ("migrate", *ROLES):
+                given = {k: v for k, v in services[name]["environment"].items() if v}
+                settings = {
+                    k.removeprefix(PREFIX).lower(): native.get(v, v) for k, v in given.items()
+                }
+                assert settings.keys() <= Settings.model_fields.keys()
+                (command,) = services[name]["command"]
+                process = service.launch(command, **settings)
+                assert name != "migrate" or process.wait() == 0
+            service.wait_until_ready()
+            store(service.settings.dicom_port, images := head(True, thickness_mm=10))
+            assert service.verdict(uid_of(images))["priority"] == "stat"
+            for name in ROLES:
+                _, _, *arguments = services[name]["healthcheck"]["test"]
+                assert (
+                    subprocess.run(
+                        [sys.executable, "-m", "ichtriage", *arguments], env=service.environment
+                    ).returncode
+                    == 0
+                )
+    assert (
+        subprocess.run(
+            [sys.executable, "-m", "ichtriage", *arguments], env=service.environment
+        ).returncode
+        == 1
+    )
+
+
+def test_the_kubernetes_manifests_and_the_unit_name_real_commands_and_settings():
+    documents = list(yaml.safe_load_all((DEPLOY / "kubernetes.yaml").read_text()))
+    pods = [d["spec"]["template"]["spec"] for d in documents if d["kind"] in ("Deployment", "Job")]
+    assert sorted(pod["containers"][0]["args"][0] for pod in pods) == sorted(("migrate", *ROLES))
+    assert all(pod["securityContext"]["runAsNonRoot"] for pod in pods)
+    unit = (DEPLOY / "ichtriage.service").read_text()
+    assert shlex.split(re.search("ExecStart=(.*)", unit)[1])[1:] == ["serve"]
+    named = re.findall(rf"{PREFIX}(\w+)", unit + (DEPLOY / "kubernetes.yaml").read_text())
+    assert {name.lower() for name in named} <= Settings.model_fields.keys()
+
+
+def test_the_alert_rules_fire_when_they_should():
+    done = subprocess.run(
+        [program("promtool"), "test", "rules", "alerts.test.yml"],
+        cwd=DEPLOY,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+class Prometheus(Server):
+    def __init__(self, service):
+        super().__init__()
+        configuration = yaml.safe_load((DEPLOY / "prometheus.yml").read_text())
+        (job,) = configuration["scrape_configs"]
+        job["static_configs"] = [{"targets": [f"127.0.0.1:{service.settings.http_port}"]}]
+        job["authorization"] = {"credentials": service.token("prometheus", "metrics")}
+        configuration |= {
+            "global": {"scrape_interval": "500ms"},
+            "rule_files": [str(DEPLOY / "alerts.yml")],
+        }
+        (self.folder / "prometheus.yml").write_text(yaml.safe_dump(configuration))
+
+    def command(self):
+        return [
+            program("prometheus"),
+            "--config.file=prometheus.yml",
+            "--storage.tsdb.path=data",
+            f"--web.listen-address=127.0.0.1:{self.port}",
+        ]
+
+    def query(self, expression):
+        answer = httpx.get(
+            f"http://127.0.0.1:{self.port}/api/v1/query",
+            params={"query": expression},
+            trust_env=False,
+        )
+        assert answer.status_code in (200, 503), answer.text
+        return answer.is_success and answer.json()["data"]["result"]
+
+
+def test_every_query_of_the_dashboard_and_every_metric_of_the_alerts_has_data(make_service):
+    service = make_service(
+        webhook_urls=f"http://127.0.0.1:{free_port()}/", webhook_secret=WEBHOOK_SECRET
+    ).start()
+    dashboard = json.loads((DEPLOY / "grafana/dashboard.json").read_text())
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    metrics = set(re.findall(r"ichtriage_\w+", (DEPLOY / "alerts.yml").read_text()))
+    assert len(queries) >= 8 and len(metrics) >= 5
+    with Prometheus(service) as prometheus:
+        wait_for(lambda: prometheus.query("ichtriage_verdicts_total"))
+        store(service.settings.dicom_port, head(True, thickness_mm=10))
+        for expression in (*queries, *metrics):
+            wait_for(
+                lambda e=expression: [
+                    row for row in prometheus.query(e) if row["value"][1] != "NaN"
+                ],
+                30,
+                0.3,
+            )

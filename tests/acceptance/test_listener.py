@@ -1,0 +1,291 @@
+"""The DICOM, STOW-RS and HL7 ports of a running service."""
+
+import re
+import socket
+import ssl
+import struct
+import subprocess
+import zlib
+from io import BytesIO
+
+import pytest
+from dicomweb_client import DICOMwebClient
+from pydicom import Dataset, uid
+from pynetdicom.dsutils import encode
+
+from ichtriage import limits
+from ichtriage.intake.identity import RefusedError, read_header
+from tests.integration.test_hl7 import order
+from tests.rig import studies
+from tests.rig.peers import send_hl7
+from tests.rig.programs import dcmtk, free_port, program, wait_for
+from tests.rig.servers import Orthanc
+from tests.rig.service import Service, bearer, run, storescu
+from tests.rig.studies import associate, head, store, uid_of
+
+
+@pytest.fixture(scope="module")
+def service(tmp_path_factory):
+    settings = {
+        "allowed_ae_titles": "PACS,STORESCU,ECHOSCU,ORTHANC,ICHTRIAGE-SEND",
+        "stat_ae_titles": "STAT",
+        "hl7_port": free_port(),
+        "max_associations": 6,
+        "max_images_per_study": 40,
+        "quiet_s": 1,
+    }
+    with Service(tmp_path_factory.mktemp("service"), **settings) as running:
+        yield running.start()
+
+
+@pytest.fixture
+def port(service):
+    return service.settings.dicom_port
+
+
+def tiny(**tags):
+    return head(size=32, thickness_mm=80, **tags)
+
+
+def test_echo_works_and_wrong_titles_are_rejected(port):
+    subprocess.run([dcmtk("echoscu"), "-aec", "ICHTRIAGE", "127.0.0.1", str(port)], check=True)
+    assert associate(port, tiny(), called="OTHER").is_rejected
+    assert associate(port, tiny(), calling="STRANGER").is_rejected
+
+
+def test_the_called_title_and_an_hl7_order_can_each_make_a_study_stat(service, port):
+    by_title, by_order = tiny(), tiny(PatientID="P1", AccessionNumber="A1")
+    store(port, by_title, called="STAT")
+    store(port, by_order)
+    assert "MSA|AA" in send_hl7(service.settings.hl7_port, order(priority="S"))
+    assert [service.study(uid_of(s))["ordered_priority"] for s in (by_title, by_order)] == [
+        "stat"
+    ] * 2
+
+
+def test_studies_interleaved_in_one_open_association_get_one_row_each(service, port):
+    bleed, normal = head(True, thickness_mm=10), head(thickness_mm=10)
+    association = associate(port, bleed)
+    for pair in zip(bleed, normal, strict=True):
+        assert [association.send_c_store(image).Status for image in pair] == [0, 0]
+    found = [service.verdict(uid_of(images)) for images in (bleed, normal)]
+    association.release()
+    assert [(study["triage"]["status"], study["image_count"]) for study in found] == [
+        ("positive", 15),
+        ("negative", 15),
+    ]
+
+
+def test_one_association_an_image_gives_one_study(service, port):
+    images = head(thickness_mm=10)
+    for image in images:
+        store(port, [image])
+    study = service.verdict(uid_of(images))
+    assert (study["triage"]["status"], study["image_count"]) == ("negative", 15)
+
+
+def test_a_folder_with_its_dicomdir_is_sent_whole(service, port, tmp_path):
+    images = head(thickness_mm=10, StudyID="1", StudyDescription="x")
+    for number, image in enumerate(images):
+        (tmp_path / f"IM{number}").write_bytes(studies.encoded(image))
+    subprocess.run(
+        [dcmtk("dcmmkdir"), "+I", *sorted(path.name for path in tmp_path.iterdir())],
+        cwd=tmp_path,
+        check=True,
+    )
+    assert "Sent 15 images" in run("send", tmp_path, "--port", port).stdout
+    storescu(port, tmp_path, options=["-nh"])
+    assert service.verdict(uid_of(images))["triage"]["status"] == "negative"
+
+
+def test_a_private_class_is_accepted_so_that_the_pacs_stops_retrying(service, port):
+    images = tiny(SOPClassUID="1.3.12.2.1107.5.9.1")
+    assert store(port, images) == [0, 0]
+    assert service.verdict(uid_of(images))["triage"]["reason"] == "not_an_image"
+
+
+def nested(depth):
+    item = Dataset()
+    for _ in range(depth - 1):
+        outer = Dataset()
+        outer.ContentSequence = [item]
+        item = outer
+    return [item]
+
+
+@pytest.mark.parametrize(
+    ("tags", "cause"),
+    [
+        ({"Rows": 60_000}, "4096 pixels across"),
+        ({"NumberOfFrames": 20_000}, "10000 frames"),
+        ({"Rows": 4000, "Columns": 4000, "NumberOfFrames": 99}, "over 1024 MiB"),
+        ({"ContentSequence": nested(40)}, "nest deeper than 32"),
+        ({"StudyInstanceUID": ""}, "StudyInstanceUID is missing"),
+    ],
+)
+def test_an_object_past_a_limit_is_refused_with_its_cause(port, tags, cause):
+    association = associate(port, tiny())
+    answer = association.send_c_store(tiny(**tags)[0])
+    assert association.send_c_store(tiny(ContentSequence=nested(20))[0]).Status == 0
+    association.release()
+    assert (answer.Status != 0, cause in answer.ErrorComment) == (True, True)
+
+
+def test_images_past_a_studys_limit_are_refused(port):
+    assert store(port, studies.as_new_series(tiny() * 21)) == [0] * 40 + [0xC000] * 2
+
+
+def test_a_deflate_bomb_and_endless_nesting_are_refused(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_INSTANCE_BYTES", limits.MIB)
+    bomb = zlib.compress(encode(tiny()[0], False, True) + bytes(2 * limits.MIB), wbits=-15)
+    with pytest.raises(RefusedError, match="inflates"):
+        read_header(BytesIO(bomb), uid.DeflatedExplicitVRLittleEndian)
+    level = struct.pack("<HHIHHI", 0x0040, 0xA730, 0xFFFFFFFF, 0xFFFE, 0xE000, 0xFFFFFFFF)
+    with pytest.raises(RefusedError, match="nest deeper"):
+        read_header(BytesIO(level * 10_000), uid.ImplicitVRLittleEndian)
+
+
+def test_a_pdu_past_the_limit_ends_the_connection_at_once(service, port):
+    with (
+        socket.create_connection(("127.0.0.1", port), timeout=5) as peer,
+        pytest.raises(ConnectionResetError),
+    ):
+        peer.sendall(struct.pack(">BBI", 1, 0, 2**31))
+        peer.recv(1)
+    assert "too_large" in service.log
+
+
+def test_probes_idle_associations_and_stalled_senders_lock_nobody_out(service, port):
+    listener = service.child("listener")
+    threads, files = listener.num_threads(), listener.num_fds()
+    for _ in range(30):
+        socket.create_connection(("127.0.0.1", port)).close()
+    wait_for(lambda: listener.num_threads() <= threads, timeout_s=5)
+    idle = [associate(port, tiny()) for _ in range(3)]
+    stalled = [socket.create_connection(("127.0.0.1", port)) for _ in range(3)]
+    for peer in stalled:
+        peer.sendall(struct.pack(">BBI", 1, 0, 500) + b"part of a request")
+    association = wait_for(
+        lambda: (tried := associate(port, tiny())).is_established and tried, timeout_s=5
+    )
+    assert association.send_c_store(tiny()[0]).Status == 0
+    for other in (association, *idle):
+        other.release()
+    for peer in stalled:
+        peer.close()
+    wait_for(
+        lambda: listener.num_threads() <= threads and listener.num_fds() <= files + 4, timeout_s=10
+    )
+
+
+def test_stow_rs_goes_through_the_same_intake(service):
+    client = DICOMwebClient(
+        f"{service.url}/dicomweb",
+        headers=bearer(service.token("gateway", "sender")),
+        chunk_size=100_000,
+    )
+    images = head(True, thickness_mm=10)
+    assert len(client.store_instances(images).ReferencedSOPSequence) == 15
+    assert service.verdict(uid_of(images))["priority"] == "stat"
+    mixed = client.store_instances([images[0], tiny()[0]], study_instance_uid=uid_of(images))
+    assert [item.FailureReason for item in mixed.FailedSOPSequence] == [0xA900]
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "status"),
+    [
+        ("application/json", b"{}", 415),
+        ("multipart/related; boundary=b", b"--b\r\n\r\nnot DICOM\r\n--b--", 409),
+        ("multipart/related; boundary=b", b"--b\r\n\r\ncut sho", 400),
+    ],
+)
+def test_a_bad_stow_request_is_refused(service, kind, body, status):
+    assert (
+        service.http.post(
+            "/dicomweb/studies", content=body, headers={"Content-Type": kind}
+        ).status_code
+        == status
+    )
+
+
+def test_orthanc_forwards_a_study(service, port):
+    images = studies.compressed(head(True, thickness_mm=10), uid.JPEGLSLossless)
+    with Orthanc(port) as pacs:
+        for image in images:
+            stored = pacs.http.post("/instances", content=studies.encoded(image)).json()
+        pacs.http.post(
+            "/modalities/ichtriage/store", json=[stored["ParentStudy"]]
+        ).raise_for_status()
+    assert service.verdict(uid_of(images))["priority"] == "stat"
+
+
+def certificate(folder, name):
+    paths = folder / f"{name}.pem", folder / f"{name}.key"
+    request = (
+        f"req -x509 -newkey rsa:2048 -nodes -subj /CN={name} -addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run(
+        [program("openssl"), *request.split(), "-out", paths[0], "-keyout", paths[1]],
+        check=True,
+        capture_output=True,
+    )
+    return paths
+
+
+def test_tls_on_both_ports_with_client_certificates(make_service, tmp_path):
+    (cert, key), theirs = certificate(tmp_path, "server"), certificate(tmp_path, "pacs")
+    trusting, identified = (ssl.create_default_context(cafile=cert) for _ in range(2))
+    identified.load_cert_chain(*theirs)
+    service = make_service(
+        verify=trusting,
+        https_cert=cert,
+        https_key=key,
+        dicom_tls_cert=cert,
+        dicom_tls_key=key,
+        dicom_tls_client_ca=theirs[0],
+    ).start()
+    port, images = service.settings.dicom_port, head(thickness_mm=40)
+    with socket.create_connection(
+        ("127.0.0.1", port)
+    ):  # A handshake that never comes holds up no other.
+        assert set(store(port, images, tls_args=(identified, "127.0.0.1"))) == {0}
+    assert not associate(port, images, tls_args=(trusting, "127.0.0.1")).is_established
+    assert not associate(port, images).is_established
+    assert service.study(uid_of(images))["image_count"] == 4
+
+
+def test_a_peer_outside_the_allowed_networks_is_turned_away(make_service):
+    service = make_service(allowed_networks="127.0.0.2/32", hl7_port=free_port())
+    service.launch("listener")
+    wait_for(lambda: "listening" in service.log)
+    assert not associate(service.settings.dicom_port, tiny()).is_established
+    with pytest.raises(ConnectionError):
+        send_hl7(service.settings.hl7_port, order())
+    assert store(service.settings.dicom_port, tiny(), bind_address=("127.0.0.2", 0)) == [0, 0]
+
+
+def test_the_bytes_are_synced_then_the_index_is_committed_and_only_then_is_success_sent(
+    make_service, deployment, tmp_path
+):
+    service, trace = make_service(**deployment), tmp_path / "trace"
+    calls = "trace=fsync,fdatasync,sendto"
+    service.launch(
+        "listener", prefix=[program("strace"), "-f", "-yy", "-s", "200", "-e", calls, "-o", trace]
+    )
+    wait_for(lambda: "listening" in service.log)
+    assert store(service.settings.dicom_port, head(size=32)) == [0] * 29
+    steps = {
+        "f": r"fsync\(\d+<.*\.dcm>",
+        "d": r"fsync\(\d+<.*/\d{10}>",
+        "c": r"f(data)?sync\(\d+<.*-wal>|sendto.*COMMIT",
+        "a": rf'sendto\(\d+<TCP:\[127.0.0.1:{service.settings.dicom_port}->.*"\\4',
+    }
+
+    def order_of_calls():
+        lines = trace.read_text().splitlines()
+        return "".join(
+            step for line in lines for step, call in steps.items() if re.search(call, line)
+        )
+
+    wait_for(lambda: order_of_calls().count("a") == 29)
+    assert all(re.search("f.*d.*c", before) for before in order_of_calls().split("a")[:-1])

@@ -1,0 +1,109 @@
+import json
+
+import numpy as np
+import pytest
+
+from ichtriage.imaging.headers import read_frames
+from ichtriage.imaging.pixels import to_hounsfield
+from tests.rig import studies
+from tests.rig.programs import wait_for
+from tests.rig.service import run
+
+pytestmark = pytest.mark.xdist_group("real")
+EXPECTED = {
+    "cq500-0": ("negative", None),
+    "chest": ("not_assessed", "not_head"),
+    "mr-head": ("not_assessed", "not_ct"),
+    "philips-phantom": ("not_assessed", "no_brain"),
+    "enhanced-perfusion": ("not_assessed", "perfusion"),
+    "rsna-bleed": ("positive", None),
+}
+
+
+@pytest.fixture(scope="module")
+def scored(real_studies):
+    folders = [real_studies / "scanner-dicom" / name for name in (*EXPECTED, "ge-tilted")]
+    rows = map(
+        json.loads, run("score", "--json", *folders, real_studies / "ct-ich").stdout.splitlines()
+    )
+    return {row["path"].removeprefix(f"{real_studies}/").split("/")[1]: row for row in rows}
+
+
+def test_the_scanners_studies_get_their_right_results(scored):
+    assert {name: (scored[name]["status"], scored[name]["reason"]) for name in EXPECTED} == EXPECTED
+    assert scored["ge-tilted"]["status"] in ("positive", "negative")
+    decided = [
+        row["status"] in ("positive", "negative") for name, row in scored.items() if "ctich" in name
+    ]
+    assert (len(decided), sum(decided) >= 80) == (82, True)
+
+
+def test_a_real_bleed_comes_out_stat_and_the_service_agrees_with_score(
+    make_service, deployment, real_studies, scored
+):
+    service, scanner = make_service(**deployment).start(), real_studies / "scanner-dicom"
+    sent = ["cq500-0", "chest", "mr-head", "ge-tilted", "philips-phantom"]
+    service.send(*(scanner / name for name in sent), options=["-xs", "-nh"])
+    patients = sorted((real_studies / "ct-ich").iterdir())[::14]
+    service.send(*patients)
+    service.settled()
+    service.send(scanner / "rsna-bleed")
+    bleed = scored["rsna-bleed"]["study_instance_uid"]
+    wait_for(lambda: service.study(bleed)["priority"] == "stat")
+
+    listed = service.worklist()
+    above = listed[: [study["study_instance_uid"] for study in listed].index(bleed)]
+    assert all(study["priority"] == "stat" for study in above)
+    assert service.study(scored["cq500-0"]["study_instance_uid"])["priority"] == "routine"
+    for name in (*sent, "rsna-bleed", *(patient.name for patient in patients)):
+        triage = service.verdict(scored[name]["study_instance_uid"])["triage"]
+        assert triage["status"] == scored[name]["status"], name
+        assert triage["models"] == pytest.approx(scored[name]["models"], abs=1e-5), name
+
+
+@pytest.mark.parametrize(("name", "status"), [("cq500-0", "negative"), ("rsna-bleed", "positive")])
+def test_shifts_crops_and_layouts_leave_a_real_verdict_alone(
+    real_studies, assess, scored, name, status
+):
+    images = studies.load(real_studies / "scanner-dicom" / name)
+
+    def rewritten(change):
+        return studies.restored(
+            images,
+            lambda hu: change(hu).astype(np.int16),
+            RescaleIntercept=0,
+            PixelPaddingValue=None,
+        )
+
+    plain = rewritten(lambda hu: hu)
+    for same in (studies.relaid(plain, transpose=True, flip_rows=True), studies.enhanced(plain)):
+        assert assess(same).triage.score == pytest.approx(scored[name]["score"], abs=0.02)
+    for moved in (
+        lambda hu: hu[13:, 7:-20],
+        lambda hu: np.pad(hu, ((3, 90), (121, 0)), constant_values=-1000),
+    ):
+        triage = assess(rewritten(moved)).triage
+        assert (triage.status, triage.score) == (
+            status,
+            pytest.approx(scored[name]["score"], abs=0.1),
+        )
+
+
+def test_the_lossless_codecs_decode_alike(real_studies, decoder):
+    def hu(name):
+        (frame,) = read_frames(real_studies / "scanner-dicom/codecs" / name)
+        (stored,) = decoder.decode([frame])
+        return to_hounsfield(stored, slope=frame.slope, intercept=frame.intercept)[0]
+
+    assert all(
+        np.array_equal(hu("CT2_RLE"), hu(name)) for name in ("CT2_J2KR", "CT2_JLSL", "CT2_JPLL")
+    )
+    assert np.array_equal(hu("693_J2KR.dcm"), hu("693_UNCR.dcm"))
+
+
+def test_files_as_the_challenge_published_them_are_scored_one_by_one(real_studies):
+    done = run(
+        "score", "--json", "--images", real_studies / "scanner-dicom/rsna-bleed-as-published"
+    )
+    scores = sorted(json.loads(line)["score"] for line in done.stdout.splitlines())
+    assert (len(scores), scores[0] < 0.2, scores[-1] > 0.9) == (36, True, True)
