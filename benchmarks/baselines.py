@@ -7,14 +7,23 @@ import time
 import numpy as np
 import pydicom
 from scipy import ndimage
-
 from tests.rig.servers import Server
 from tests.rig.service import storescu
 
 
 class PlainPipeline(Server):
     def command(self):
-        return [sys.executable, "-m", "pynetdicom", "storescp", "-ba", "127.0.0.1", "-od", "in", str(self.port)]
+        return [
+            sys.executable,
+            "-m",
+            "pynetdicom",
+            "storescp",
+            "-ba",
+            "127.0.0.1",
+            "-od",
+            "in",
+            str(self.port),
+        ]
 
     def seconds(self, files):
         started = time.perf_counter()

@@ -13,16 +13,22 @@ from ichtriage.training.kmc_search import detection_score
 
 WAYS = {
     # As the paper chose: by the result on the very cases that are then reported.
-    "chosen on the reported cases": lambda tried: max(tried, key=lambda r: merit(r["task"], r["outputs"], r["targets"])),
+    "chosen on the reported cases": lambda tried: max(
+        tried, key=lambda r: merit(r["task"], r["outputs"], r["targets"])
+    ),
     "chosen inside the fold": lambda tried: next(r for r in tried if r["is_chosen"]),
     "the paper's structure": lambda tried: next(r for r in tried if r["is_papers"]),
     "16x16": lambda tried: next(r for r in tried if r["structure"] == "16x16, 10"),
-    "16x16, no skull": lambda tried: next(r for r in tried if r["structure"] == "16x16, 10, no skull"),
+    "16x16, no skull": lambda tried: next(
+        r for r in tried if r["structure"] == "16x16, 10, no skull"
+    ),
 }
 
 
 def cell(task, rows):
-    outputs, targets = (np.concatenate([row[key] for row in rows]) for key in ("outputs", "targets"))
+    outputs, targets = (
+        np.concatenate([row[key] for row in rows]) for key in ("outputs", "targets")
+    )
     if task == "detection":
         found = auc(targets[:, 0], detection_score(outputs))
     else:
@@ -41,7 +47,9 @@ def main(paths):
     for (task, part), folds in networks.items():
         targets = np.concatenate([tried[0]["targets"] for tried in folds.values()])
         bleeds = int(targets[:, 0].sum()) if task == "detection" else len(targets)
-        cells = [cell(task, [choose(tried) for tried in folds.values()]) for choose in WAYS.values()]
+        cells = [
+            cell(task, [choose(tried) for tried in folds.values()]) for choose in WAYS.values()
+        ]
         print(f"| {task} | {part} | {bleeds} | {' | '.join(cells)} |")
 
 

@@ -7,7 +7,6 @@ from itertools import count
 
 import numpy as np
 from scipy import ndimage
-
 from tests.rig import studies
 from tests.rig.programs import SHARED
 
@@ -23,13 +22,17 @@ class Material:
     def _real(self, name):
         images = studies.load(self.folder / "real/scanner-dicom" / name)
         images.sort(key=lambda image: float(image.ImagePositionPatient[2]))
-        return studies.restored(images, lambda hu: hu.astype(np.int16), RescaleIntercept=0, PixelPaddingValue=None)
+        return studies.restored(
+            images, lambda hu: hu.astype(np.int16), RescaleIntercept=0, PixelPaddingValue=None
+        )
 
     @cached_property
     def thick(self):
         """32 slices, in an order that puts the middle of the head, and so the bleed, last."""
         generated = {"size": 512, "thickness_mm": 4.6}
-        return _middle_last(self._real("rsna-bleed")[:32] if self.is_real else studies.head(True, **generated))
+        return _middle_last(
+            self._real("rsna-bleed")[:32] if self.is_real else studies.head(True, **generated)
+        )
 
     @cached_property
     def normal(self):
@@ -39,12 +42,18 @@ class Material:
     def thin(self):
         """300 slices, interpolated from the thick ones, since no real thin series is to hand."""
         thick = sorted(self.thick, key=lambda image: float(image.ImagePositionPatient[2]))
-        volume = ndimage.zoom([studies.hu_of(image) for image in thick], (300 / len(thick), 1, 1), order=1)
-        origins = np.linspace(*(np.array(thick[end].ImagePositionPatient, float) for end in (0, -1)), 300)
+        volume = ndimage.zoom(
+            [studies.hu_of(image) for image in thick], (300 / len(thick), 1, 1), order=1
+        )
+        origins = np.linspace(
+            *(np.array(thick[end].ImagePositionPatient, float) for end in (0, -1)), 300
+        )
         images = studies.as_new_series(thick[:1] * 300, SliceThickness=0.6, RescaleIntercept=0)
         for image, hu, origin in zip(images, volume, origins, strict=True):
             image.ImagePositionPatient = origin.round(3).tolist()
-            image.set_pixel_data(hu.astype(np.int16), "MONOCHROME2", 16, generate_instance_uid=False)
+            image.set_pixel_data(
+                hu.astype(np.int16), "MONOCHROME2", 16, generate_instance_uid=False
+            )
         return _middle_last(images)
 
     def fresh(self, images):
@@ -56,4 +65,6 @@ class Material:
 
 def _middle_last(images):
     middle = len(images) / 2
-    return [image for _, image in sorted(enumerate(images), key=lambda pair: -abs(pair[0] - middle))]
+    return [
+        image for _, image in sorted(enumerate(images), key=lambda pair: -abs(pair[0] - middle))
+    ]

@@ -10,7 +10,8 @@ import time
 async def client(port, offset_s, until):
     await asyncio.sleep(offset_s)
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
-    request = f"GET /api/v1/worklist HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {os.environ['TOKEN']}\r\n".encode()
+    request = b"GET /api/v1/worklist HTTP/1.1\r\nHost: a\r\n"
+    request += b"Authorization: Bearer " + os.environb[b"TOKEN"] + b"\r\n"
     etag = b'""'
     while (started := time.monotonic()) < until:
         writer.write(request + b"If-None-Match: " + etag + b"\r\n\r\n")

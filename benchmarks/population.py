@@ -23,10 +23,18 @@ def populate(database, *, first, last, is_open):
         "rank": "CASE WHEN n % 8 = 0 THEN 1 ELSE 2 END" if is_open else "NULL",
     }
     if not is_open:
-        values |= {"reported_at": "received_at", "report_ich": "n % 16 = 0", "seconds_to_read": "n % 40009"}
-    numbers = f"WITH RECURSIVE numbers(n) AS (SELECT {first} UNION ALL SELECT n + 1 FROM numbers WHERE n < {last})"
-    copy = f"SELECT {', '.join(values.values())} FROM numbers, (SELECT * FROM studies ORDER BY id LIMIT 1) AS one"
+        values |= {
+            "reported_at": "received_at",
+            "report_ich": "n % 16 = 0",
+            "seconds_to_read": "n % 40009",
+        }
+    series = f"SELECT {first} UNION ALL SELECT n + 1 FROM numbers WHERE n < {last}"
+    numbers = f"WITH RECURSIVE numbers(n) AS ({series})"
+    original = "SELECT * FROM studies ORDER BY id LIMIT 1"
+    copy = f"SELECT {', '.join(values.values())} FROM numbers, ({original}) AS one"
     with database.write() as tx:
-        tx.session.execute(text(f"{numbers} INSERT INTO studies ({', '.join(values)}) {copy}".replace(":", "\\:")))
+        tx.session.execute(
+            text(f"{numbers} INSERT INTO studies ({', '.join(values)}) {copy}".replace(":", "\\:"))
+        )
         if database.is_postgres:
             tx.session.execute(text("ANALYZE"))

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import threading
 import traceback
 import warnings
 from pathlib import Path
@@ -45,6 +46,10 @@ def silence_libraries() -> None:
 def configure(role: str, level: str = "info") -> None:
     silence_libraries()
     logging.basicConfig(handlers=[_LibraryErrors()], level=logging.ERROR, force=True)
+    sys.excepthook = lambda _kind, error, _trace: log.error("crashed", **describe(error))
+    threading.excepthook = lambda hooked: log.error(
+        "thread_crashed", **describe(hooked.exc_value or Exception())
+    )
     is_terminal = sys.stderr.isatty()
     structlog.configure(
         processors=[

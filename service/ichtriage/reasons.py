@@ -34,7 +34,7 @@ CERTAINLY_NOT_HEAD_CT = (Reason.NOT_CT, Reason.NOT_HEAD)
 
 _SENTENCES = {
     Reason.NOT_CT: "This is not CT. Forward only head CT, or ignore it.",
-    Reason.NOT_HEAD: "The pixels show the trunk, not a head. Forward only head CT, or ignore it.",
+    Reason.NOT_HEAD: "This is another part of the body. Forward only head CT, or ignore it.",
     Reason.NOT_AN_IMAGE: "This is a report or a screen capture. Send the axial CT series.",
     Reason.LOCALIZER: "This is a localizer. Send the axial CT series.",
     Reason.NO_GEOMETRY: (

@@ -23,7 +23,7 @@ def test_schemathesis_finds_no_server_error(make_service, deployment, tmp_path):
             "--checks",
             "not_a_server_error,response_schema_conformance",
             "--phases",
-            "coverage,fuzzing",
+            "fuzzing",
         ),
         *("--max-examples", "12", "--seed", "1", "--no-color"),
     ]

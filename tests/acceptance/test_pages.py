@@ -147,9 +147,9 @@ def test_a_new_bleed_appears_by_itself_with_a_notice_and_its_text_stays_text(ope
     )
     page.get_by_label("Sound and desktop notice").check()
     expect(page).to_have_title("(1) ichtriage")
-    images = head(True, thickness_mm=10, PatientName="<img src=x onerror=alert(1)>")
+    images = head(True, thickness_mm=10, PatientName="<b>Bold</b><script>")
     store(service.settings.dicom_port, images)
-    expect(row_of(page, "<img src=x")).to_contain_text("STAT")
+    expect(row_of(page, "<b>Bold</b>")).to_contain_text("STAT")
     page.wait_for_function("() => notices.length === 1")
     service.http.post(f"{service.path(uid_of(images))}/report", json={"ich": False})
 

@@ -6,6 +6,7 @@ import tracemalloc
 from contextlib import closing
 
 import numpy as np
+import onnx
 import pytest
 import safetensors.torch
 import torch
@@ -107,6 +108,14 @@ def test_the_shipped_int8_locator_agrees_with_its_own_weights(prepared):
     assert locate(bundle.load_models(1)["locator"], head).slab_logits == pytest.approx(
         exact.numpy(), abs=0.6
     )
+
+
+@pytest.mark.parametrize("name", ["default", "open"])
+def test_no_shipped_weight_can_overflow_on_a_cpu_without_vnni(name):
+    graph = onnx.load_from_string(Bundle.open(name).read("locator.onnx")).graph
+    weights = [onnx.numpy_helper.to_array(t) for t in graph.initializer if t.data_type == t.INT8]
+    assert len(weights) > 20
+    assert 2 * 255 * max(np.abs(w.astype(int)).max() for w in weights) < 2**15
 
 
 def test_cnn3d_learns_from_study_labels_and_its_onnx_agrees(prepared, tmp_path):

@@ -251,7 +251,8 @@ def test_a_blinded_reader_cannot_tell_a_bump_from_an_order(open_site):
         f"{WORKLIST}?status=positive",
     ):
         assert reader.get(path).status_code == 403
-    assert site.post(ordered, "priority", priority="routine").status_code == 422
+    for uid in (ordered, bumped):
+        assert site.post(uid, "priority", priority="routine").json()["priority"] == "stat"
 
 
 def test_the_ordering_options(open_site):

@@ -168,6 +168,18 @@ def test_the_order_change_sets_priority_s_and_does_not_say_why(open_site, settin
     assert "haemorrhage" not in ris.received[0]
 
 
+def test_a_correction_of_the_patient_is_alerted_under_the_right_one(open_site):
+    with Ris() as ris:
+        site, images = (
+            open_site(hl7_destinations=ris.address),
+            studies.head(size=32, PatientID="WRONG"),
+        )
+        for version in (images, studies.tagged(images, PatientID="RIGHT")):
+            site.judge(version, "positive")
+            deliver(site)
+    assert [text.split("PID|1||")[1][:5] for text in ris.received] == ["WRONG", "RIGHT"]
+
+
 def test_a_sites_template_is_used_unless_it_could_pass_for_a_report(open_site, tmp_path):
     template = tmp_path / "alert.j2"
     header = "MSH|^~\\&|ICHTRIAGE||||{{ sent_at }}||ORU^R01|{{ message_id }}|P|2.3\n"

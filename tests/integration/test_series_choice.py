@@ -152,6 +152,13 @@ def test_part_of_a_head_can_be_positive_and_the_papers_models_do_not_run(assess)
     assert (triage.status, triage.models.cnn3d, triage.models.kmc) == ("positive", None, None)
 
 
+def test_a_contrast_abdomen_or_a_knee_is_certainly_not_a_head_but_a_mislabelled_head_is_one(assess):
+    abdomen = tagged(UNSCORABLE["not_head"](), ContrastBolusAgent="Iohexol")
+    knee = restored(head(), trunk, PixelSpacing=[0.5, 0.5], BodyPartExamined="KNEE")
+    assert [assess(images).triage.reason for images in (abdomen, knee)] == ["not_head"] * 2
+    assert assess(head(True, BodyPartExamined="CHEST")).triage.status == "positive"
+
+
 def test_a_site_can_include_and_exclude_series(assess):
     images = head(SeriesDescription="Stroke 5mm", ContrastBolusAgent="per protocol")
     stroke = re.compile("stroke", re.IGNORECASE)

@@ -15,7 +15,9 @@ from tests.rig.programs import ROOT
 
 def table(headings, rows):
     lines = [headings, ["---"] * len(headings), *rows]
-    return "".join("| " + " | ".join(str(cell).replace("|", "\\|") for cell in line) + " |\n" for line in lines)
+    return "".join(
+        "| " + " | ".join(str(cell).replace("|", "\\|") for cell in line) + " |\n" for line in lines
+    )
 
 
 def default_of(field):
@@ -34,15 +36,28 @@ def size(name, value):
 TABLES = {
     "settings": lambda: table(
         ["Variable", "Default", "Meaning"],
-        [(f"`{PREFIX}{name.upper()}`", default_of(f), f.description) for name, f in Settings.model_fields.items()],
+        [
+            (f"`{PREFIX}{name.upper()}`", default_of(f), f.description)
+            for name, f in Settings.model_fields.items()
+        ],
     ),
     "classes": lambda: table(["SOP class", "UID"], [(uid.UID(c).name, c) for c in CT_CLASSES]),
-    "syntaxes": lambda: table(["Transfer syntax", "UID"], [(s.name, s) for s in (*LOSSLESS_SYNTAXES, *LOSSY_SYNTAXES)]),
-    "statuses": lambda: table(["Status", "Name"], [(f"0x{s:04X}", s.name.replace("_", " ").lower()) for s in StoreStatus]),
-    "reasons": lambda: table(["Reason", "Meaning"], [(f"`{reason}`", reason.sentence) for reason in Reason]),
+    "syntaxes": lambda: table(
+        ["Transfer syntax", "UID"], [(s.name, s) for s in (*LOSSLESS_SYNTAXES, *LOSSY_SYNTAXES)]
+    ),
+    "statuses": lambda: table(
+        ["Status", "Name"], [(f"0x{s:04X}", s.name.replace("_", " ").lower()) for s in StoreStatus]
+    ),
+    "reasons": lambda: table(
+        ["Reason", "Meaning"], [(f"`{reason}`", reason.sentence) for reason in Reason]
+    ),
     "limits": lambda: table(
         ["Limit", "Value"],
-        [(n[4:].replace("_", " ").lower(), size(n, v)) for n, v in vars(limits).items() if n.startswith("MAX_")],
+        [
+            (n[4:].replace("_", " ").lower(), size(n, v))
+            for n, v in vars(limits).items()
+            if n.startswith("MAX_")
+        ],
     ),
 }
 

@@ -10,11 +10,11 @@ from sqlalchemy import select
 from ichtriage.api.app import create_app
 from ichtriage.inference.verdict import Finding, Triage
 from ichtriage.intake.receiver import Delivery, Receiver
-from ichtriage.storage.spool import open_spool
 from ichtriage.roles import Role
 from ichtriage.settings import Settings
-from ichtriage.triage.job import ScoringJob
+from ichtriage.storage.spool import open_spool
 from ichtriage.storage.wakeup import open_wakeup
+from ichtriage.triage.job import ScoringJob
 from ichtriage.triage.worker import sweep
 from ichtriage.worklist import leases, schema, tokens, views
 from ichtriage.worklist.database import Database

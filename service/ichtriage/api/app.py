@@ -21,8 +21,8 @@ from ichtriage.api.guard import Guard
 from ichtriage.api.slices import SliceDrawer
 from ichtriage.errors import ConflictError, IchtriageError, NotFoundError
 from ichtriage.intake.receiver import Receiver
-from ichtriage.storage.spool import open_spool
 from ichtriage.logs import log
+from ichtriage.storage.spool import open_spool
 from ichtriage.storage.wakeup import open_wakeup
 from ichtriage.worklist.database import Database, DatabaseUnavailableError
 

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from io import BytesIO
-from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
@@ -26,11 +25,6 @@ router = APIRouter(prefix=PREFIX, tags=["DICOMweb"])
 # PS3.18 Table I.2-2.
 SYNTAX_NOT_SUPPORTED = 0xC122
 MAX_PARTS = 50_000
-BODY: dict[str, Any] = {
-    "requestBody": {
-        "content": {"multipart/related": {"schema": {"type": "string", "format": "binary"}}}
-    }
-}
 
 
 class _Parts:
@@ -133,13 +127,13 @@ async def _receive(request: Request, access: Access, study_uid: str | None) -> J
     return JSONResponse(answer.to_json_dict(), status, media_type="application/dicom+json")
 
 
-@router.post("/studies", openapi_extra=BODY)
+@router.post("/studies")
 async def store_instances(request: Request, access: Sender) -> JSONResponse:
-    """Store instances of any study."""
+    """Store instances, sent as `multipart/related; type="application/dicom"`."""
     return await _receive(request, access, None)
 
 
-@router.post("/studies/{study_uid}", openapi_extra=BODY)
+@router.post("/studies/{study_uid}")
 async def store_study(request: Request, access: Sender, study_uid: str) -> JSONResponse:
-    """Store instances of one study."""
+    """The same, for one study only."""
     return await _receive(request, access, study_uid)

@@ -65,7 +65,13 @@ class PriorityBody(Body):
 @router.post("/priority")
 def set_priority(access: Reader, uid: str, body: PriorityBody) -> StudySummary:
     """`stat` raises the study. `routine` withdraws that and dismisses a bump, but not an order."""
-    return _act(access, uid, lambda tx, s: reading.set_priority(tx, s, body.priority, body.reason))
+    return _act(
+        access,
+        uid,
+        lambda tx, s: reading.set_priority(
+            tx, s, body.priority, body.reason, blinded=access.is_blinded
+        ),
+    )
 
 
 @router.post("/restore-bump")

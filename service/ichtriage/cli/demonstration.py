@@ -23,7 +23,9 @@ WITH_BLEED = "E"
 
 
 def data_dir_for(settings: Settings, scratch: Path) -> Path:
-    return settings.data_dir if "data_dir" in settings.model_fields_set else scratch / "data"
+    # A database that outlives the demo must not point at images that do not.
+    is_kept = {"data_dir", "database_url"} & settings.model_fields_set
+    return settings.data_dir if is_kept else scratch / "data"
 
 
 def studies(paths: list[Path] | None, scratch: Path) -> list[FoundStudy]:

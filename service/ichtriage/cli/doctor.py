@@ -71,8 +71,8 @@ def _model(settings: Settings) -> str:
 
 
 def _destination(name: str, settings: Settings) -> str:
-    from ichtriage.storage.spool import open_spool
     from ichtriage.outbox.courier import channel_for
+    from ichtriage.storage.spool import open_spool
 
     channel_for(name, settings, open_spool(settings)).probe()
     return "answers; no alert was sent"

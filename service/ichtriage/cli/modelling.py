@@ -38,8 +38,10 @@ def train(
     labels: Labels = None,
     start: Annotated[str | None, Option("--from", help="A bundle to start from.")] = None,
     models: Annotated[str, Option(help="Those not named come from --from.")] = "locator,cnn3d,kmc",
-    steps: Annotated[int, Option(min=1, help="Of the locator.")] = 1500,
-    rate: Annotated[float, Option(min=0, help="Scales the locator's step size.")] = 1.0,
+    steps: Annotated[int, Option(min=1, help="Of the locator.")] = 1000,
+    rate: Annotated[
+        float | None, Option(min=0, help="Scales step sizes.", show_default="1; 0.2 with --from")
+    ] = None,
     cnn3d_steps: Annotated[int, Option(min=1, help="Of each of its four networks.")] = 800,
     kmc_effort: Annotated[float, Option(min=0, help="1 is the paper's search.")] = 1.0,
     imagenet: Annotated[bool, Option(help="Without --from, start from ImageNet weights.")] = True,
@@ -73,6 +75,7 @@ def train(
         except ValueError:
             raise IchtriageError(f"{validated_by} is not the JSON of `evaluate`") from None
         folds = [result for result in results if not result.trained_on]
+    rate = rate if rate is not None else 0.2 if start else 1.0
     recipe = pipeline.Recipe(
         names, steps, rate, cnn3d_steps, kmc_effort, imagenet, seed, hold_out, fold, specificity
     )

@@ -75,7 +75,7 @@ def _cells(row: dict[str, Any]) -> list[str]:
     if finding := row["finding"]:
         subtypes = [name for name, score in finding["subtypes"].items() if score >= 0.5]
         note = ", ".join([f"{finding['volume_ml']:.1f} mL", finding["side"], *subtypes])
-    return [*cells, row["status"], note]
+    return [*cells, row["status"], note, row["accession_number"]]
 
 
 @commands.command()
@@ -96,7 +96,7 @@ def score(
     settings = Settings.load(model=model)
     files, studies = (find_images(paths), []) if images else ([], _found(paths))
     scorer = Scorer(Bundle.open(settings.model), decider=settings.decider, threads=settings.threads)
-    headings = ["Reason"] if images else ["Status", "Note"]
+    headings = ["Reason"] if images else ["Status", "Note", "Accession"]
     table = Table(Column("Path", overflow="fold"), "Score", *headings, caption=DISCLAIMER)
     with closing(Decoder(settings.threads or usable_cpus())) as decoder, progress() as task:
         advance = task("Scoring", len(files or studies))

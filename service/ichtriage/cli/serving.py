@@ -73,7 +73,7 @@ def demo(
     http_port: options.HttpPort = None,
     model: options.Model = None,
 ) -> None:
-    """Serve, send some studies, and show a bleed rising to stat. Its data is temporary."""
+    """Serve, send some studies, and show a bleed rising to stat. Data is temporary by default."""
     from ichtriage.cli import demonstration, supervisor
 
     logs.configure("serve")

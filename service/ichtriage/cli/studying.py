@@ -32,6 +32,7 @@ def label_reports(table: Annotated[Path, Argument(help="A table with a column `r
         [*row, "" if ich is None else int(ich)]
         for (_, row), ich in zip(read.rows, labels, strict=True)
     )
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     write_rows(sys.stdout, [[*read.headings, "ich"]])
     write_rows(sys.stdout, rows)
 

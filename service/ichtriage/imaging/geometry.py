@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +10,22 @@ from numpy.typing import NDArray
 Vector = tuple[float, float, float]
 
 SLAB_MM = 5.0
-SAME_POSITION_MM = 0.05
+SAME_POSITION_MM = 0.02
+ROUNDING_MM = 0.05
 # Gantry tilt stops at 30 degrees, and reformats along the orbitomeatal line go a little further.
 AXIAL_WITHIN_DEGREES = 42.0
 PARALLEL_WITHIN_DEGREES = 1.0
+
+
+@lru_cache(maxsize=256)
+def _axes(along_row: Vector, along_column: Vector) -> NDArray[np.float64]:
+    normal = np.cross(along_row, along_column).astype(np.float64)
+    normal /= np.linalg.norm(normal) * (1 if normal[2] >= 0 else -1)
+    # A sagittal plane has no leftward direction; any direction within it will do.
+    seed = np.eye(3)[0 if abs(normal[0]) < 0.9 else 1]
+    left = seed - normal * (normal @ seed)
+    left /= np.linalg.norm(left)
+    return np.array([left, np.cross(normal, left), normal])
 
 
 @dataclass(frozen=True)
@@ -28,19 +40,13 @@ class Plane:
     rows: int
     columns: int
 
-    @cached_property
+    @property
     def axes(self) -> NDArray[np.float64]:
         """Rows are unit vectors: to the left and to the back within the plane, then its normal.
 
         They depend on the plane alone, not on how its pixels are laid out.
         """
-        normal = np.cross(self.along_row, self.along_column).astype(np.float64)
-        normal /= np.linalg.norm(normal) * (1 if normal[2] >= 0 else -1)
-        # A sagittal plane has no leftward direction; any direction within it will do.
-        seed = np.eye(3)[0 if abs(normal[0]) < 0.9 else 1]
-        left = seed - normal * (normal @ seed)
-        left /= np.linalg.norm(left)
-        return np.array([left, np.cross(normal, left), normal])
+        return _axes(self.along_row, self.along_column)
 
     @property
     def is_axial(self) -> bool:
@@ -81,6 +87,6 @@ def slab_ranges(ascending_mm: NDArray[np.float64]) -> list[range]:
     for index in range(1, len(ascending_mm)):
         step_mm = ascending_mm[index] - ascending_mm[index - 1]
         reach_mm = ascending_mm[index] - ascending_mm[starts[-1]] + step_mm / 2
-        if reach_mm >= SLAB_MM - SAME_POSITION_MM:
+        if reach_mm >= SLAB_MM - ROUNDING_MM:
             starts.append(index)
     return [range(a, b) for a, b in zip(starts, [*starts[1:], len(ascending_mm)], strict=True)]

@@ -88,7 +88,9 @@ def frame_head(stack: Stack, *, skip: NDArray[np.bool_] | None = None) -> tuple[
     """Find the brain, in all slabs but those to `skip`, and resample the stack around it."""
     field = _whole_field(stack)
     slabs = list(zip(stack.hu, stack.planes, strict=True))
-    coarse = [field.sample(hu, plane, outside=AIR_HU) for hu, plane in slabs]
+    coarse = [
+        field.sample(np.asarray(hu, np.float32), plane, outside=AIR_HU) for hu, plane in slabs
+    ]
     brain = np.array([anatomy.find_brain(hu) for hu in coarse])
     if skip is not None:
         brain[skip] = False
@@ -102,7 +104,7 @@ def frame_head(stack: Stack, *, skip: NDArray[np.bool_] | None = None) -> tuple[
         cv2.warpAffine(slab.view(np.uint8), shift, (half, half), flags=cv2.INTER_NEAREST)
         for slab in brain
     ]
-    grey = [grid.sample(_to_grey(hu, plane), plane) for hu, plane in slabs]
+    grey = [grid.sample(_to_grey(np.asarray(hu, np.float32), plane), plane) for hu, plane in slabs]
     return Head(np.array(grey), np.array(framed, np.bool_), stack.spacing_mm), grid
 
 

@@ -59,6 +59,7 @@ class Frame:
     patient_id: str = ""
     modality: str = ""
     description: str = ""
+    body_part: str = ""
     image_type: tuple[str, ...] = ()
     kernel: str = ""
     contrast_agent: str = ""
@@ -113,6 +114,7 @@ def _frames(path: Path, header: Dataset, plain_pixels: PlainPixels | None) -> li
         patient_id=text(top, "PatientID"),
         modality=text(top, "Modality").upper(),
         description=text(top, "SeriesDescription"),
+        body_part=text(top, "BodyPartExamined").upper(),
         instance_number=number(top, "InstanceNumber"),
         is_compressed=syntax not in ("", *uid.UncompressedTransferSyntaxes),
         plain_pixels=plain_pixels,

@@ -1,12 +1,15 @@
 """Turns one run of frames into a head, and judges from its pixels whether it can be scored."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from ichtriage.imaging import anatomy
 from ichtriage.imaging.coverage import Extent, unexplained_gaps
@@ -23,6 +26,12 @@ MIN_BRAIN_CM2 = 10.0
 BRAIN_HU = (5.0, 70.0)
 # Soft kernels leave 2 to 5 HU of noise in a 5 mm slab, and bone kernels over 15.
 MAX_NOISE_HU = 12.0
+MANY_SLABS = 100
+# Terms of Body Part Examined (PS3.16 Annex L) that lie well away from the head.
+ELSEWHERE = re.compile(
+    r"(CHEST|ABDOMEN|PELVIS)+|LUNG|HEART|LIVER|KIDNEY|[TLS]+SPINE|SHOULDER|ELBOW|WRIST|HAND|ARM|"
+    r"HIP|THIGH|KNEE|LEG|ANKLE|FOOT|EXTREMITY"
+)
 
 
 @dataclass(frozen=True)
@@ -74,7 +83,8 @@ class Reading:
 
 def read_run(run: Run, decoder: Decoder) -> Reading:
     decoded = zip(run.frames, decoder.decode(run.frames), strict=True)
-    slabs, averaged, unreadable, repaired_sign = [], [], [], False
+    averaged: list[tuple[NDArray[Any], Plane]] = []
+    slabs, unreadable, repaired_sign = [], [], False
     for members in slab_ranges(run.positions_mm):
         frames, slices = [], []
         for frame, stored in islice(decoded, len(members)):
@@ -88,7 +98,9 @@ def read_run(run: Run, decoder: Decoder) -> Reading:
             slices.append(hu)
         if frames:
             slabs.append(frames)
-            averaged.append(average_slab(slices, [plane_of(frame) for frame in frames]))
+            hu, plane = average_slab(slices, [plane_of(frame) for frame in frames])
+            # Half precision keeps a whole-body series small, and is good to 0.03 HU in the brain.
+            averaged.append((hu.astype(np.float16) if len(slabs) > MANY_SLABS else hu, plane))
     if not slabs:
         return Reading(Reason.UNREADABLE_IMAGE, unreadable, repaired_sign)
     stack = Stack([hu for hu, _ in averaged], [plane for _, plane in averaged])
@@ -106,11 +118,13 @@ def _scan(run: Run, slabs: Sequence[Sequence[Frame]], stack: Stack) -> Scan | Re
         inside_hu = np.median(to_hu(head.grey[widest, ::2, ::2][head.brain[widest]]))
         if BRAIN_HU[0] <= inside_hu <= BRAIN_HU[1]:
             return Scan(run, slabs, stack.planes, head, grid, _noise_hu(stack, widest, head, grid))
-    return Reason.NOT_HEAD if trunk.mean() > 0.5 else Reason.NO_BRAIN
+    # Headers can be wrong about the body part, so theirs counts only once no brain is found.
+    elsewhere = trunk.mean() > 0.5 or ELSEWHERE.fullmatch(run.first.body_part)
+    return Reason.NOT_HEAD if elsewhere else Reason.NO_BRAIN
 
 
 def _noise_hu(stack: Stack, index: int, head: Head, grid: Grid) -> float:
-    hu = stack.hu[index]
+    hu = stack.hu[index].astype(np.float32, copy=False)
     detail = np.abs(hu - cv2.GaussianBlur(hu, (0, 0), 2))
     framed = grid.sample(detail, stack.planes[index])
     return float(np.median(framed[::2, ::2][head.brain[index]]) * 1.4)

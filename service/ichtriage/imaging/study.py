@@ -23,8 +23,8 @@ _MOST_TELLING_FIRST = (
     Reason.EXCLUDED_BY_SITE,
     Reason.CONTRAST,
     Reason.PERFUSION,
-    Reason.NOT_HEAD,
     Reason.BONE_KERNEL,
+    Reason.NOT_HEAD,
     Reason.NO_GEOMETRY,
     Reason.NOT_AXIAL,
     Reason.PROJECTION,
@@ -32,6 +32,8 @@ _MOST_TELLING_FIRST = (
     Reason.NOT_CT,
     Reason.NOT_AN_IMAGE,
 )
+_PROTOCOL = (Reason.EXCLUDED_BY_SITE, Reason.CONTRAST, Reason.PERFUSION, Reason.BONE_KERNEL)
+GLANCE_FRAMES = 10
 
 
 @dataclass
@@ -96,6 +98,8 @@ def read_study(
             account.used += len(run.frames) - unreadable
         else:
             account.left_out[result] += len(run.frames) - unreadable
+    if not scans:
+        _look_for_other_body_parts(frames, series, decoder)
     reasons = {reason for account in series.values() for reason in +account.left_out}
     return StudyImages(scans, series, _shortfall(scans, reasons, patients))
 
@@ -117,6 +121,18 @@ def _read(
     ):
         result = Reason.BONE_KERNEL
     return result, len(reading.unreadable)
+
+
+def _look_for_other_body_parts(
+    frames: Sequence[Frame], series: dict[str, SeriesAccount], decoder: Decoder
+) -> None:
+    """A contrast abdomen is first of all an abdomen, and has no place on a list of heads."""
+    for run in group_runs([frame for frame in frames if frame.plane and frame.plane.is_axial]):
+        account = series[run.first.series_instance_uid]
+        if any(account.left_out[reason] for reason in _PROTOCOL):
+            glance = Run(run.frames[::-1][:: len(run.frames) // GLANCE_FRAMES + 1][::-1])
+            if read_run(glance, decoder).result is Reason.NOT_HEAD:
+                account.left_out = Counter({Reason.NOT_HEAD: account.left_out.total()})
 
 
 def _shortfall(scans: Sequence[Scan], reasons: set[Reason], patients: set[str]) -> Reason | None:

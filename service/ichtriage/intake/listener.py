@@ -8,8 +8,8 @@ from socketserver import TCPServer
 from ichtriage.hl7.server import Hl7Server
 from ichtriage.intake.dicom_server import DicomServer
 from ichtriage.intake.receiver import Receiver
-from ichtriage.storage.spool import open_spool
 from ichtriage.logs import log
+from ichtriage.storage.spool import open_spool
 from ichtriage.storage.wakeup import open_wakeup
 from ichtriage.worklist import health, tallies
 from ichtriage.worklist.database import Database, DatabaseUnavailableError

@@ -11,11 +11,12 @@ from io import BytesIO
 from pydicom import uid
 from pynetdicom import PYNETDICOM_IMPLEMENTATION_UID
 
+from ichtriage import limits
 from ichtriage.dicom_values import text
 from ichtriage.intake import identity
 from ichtriage.intake.identity import RefusedError, StoreStatus
-from ichtriage.storage.spool import Spool, new_key
 from ichtriage.logs import describe, log
+from ichtriage.storage.spool import Spool, new_key
 from ichtriage.storage.wakeup import Wakeup
 from ichtriage.worklist import arrivals
 from ichtriage.worklist.arrivals import Indexed, StudyTooLargeError
@@ -48,7 +49,7 @@ class Receiver:
         """Try the spool, so that `problem` is true even while nothing is being sent."""
         key = new_key(self.database.clock())
         try:
-            self.spool.put(key, [bytes(4096)])
+            self.spool.put(key, [bytes(limits.MIB if self.problem else 4096)])
             self.spool.remove([key])
             self.problem = None
         except OSError as error:

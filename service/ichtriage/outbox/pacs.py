@@ -12,10 +12,10 @@ from ichtriage import DISCLAIMER, network
 from ichtriage.imaging import pictures
 from ichtriage.imaging.decoding import Decoder
 from ichtriage.imaging.windows import Window
-from ichtriage.storage.spool import Spool
 from ichtriage.outbox import result_objects
 from ichtriage.outbox.notice import TIMEOUT_S, DeliveryError, Notice
 from ichtriage.settings import Settings
+from ichtriage.storage.spool import Spool
 from ichtriage.worklist.alerts import Kind
 
 # PS3.7 C.3: 0xBxxx are warnings, under which the object is stored.

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from sqlalchemy import or_, select
 
-from ichtriage.storage.spool import open_spool
 from ichtriage.reasons import CERTAINLY_NOT_HEAD_CT
 from ichtriage.spreadsheets import write_rows
+from ichtriage.storage.spool import open_spool
 from ichtriage.worklist import leases
 from ichtriage.worklist.database import Database
 from ichtriage.worklist.tables import Study

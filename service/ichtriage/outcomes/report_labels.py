@@ -12,6 +12,7 @@ from ichtriage.outcomes import report_phrases as phrases
 
 MAX_CHARACTERS = 200_000
 MAX_CLAUSE_CHARACTERS = 1000
+MAX_MENTIONS = 200
 
 
 class Mention(Enum):
@@ -42,7 +43,9 @@ def _sections(report: str) -> dict[str, str]:
 
 
 def _is_outside(before: str, after: str) -> bool:
-    near = " ".join(re.split(r",|\b(?:and|or|with|without)\b", before)[-1].split()[-6:])
+    near = " ".join(
+        re.split(r",|\b(?:or|with|without)\b|\band\b(?! \w+$)", before)[-1].split()[-6:]
+    )
     beyond = " ".join(
         re.split(r",|\b(?:and|or|with|without|under\w*|beneath|deep to)\b", after)[0].split()[:8]
     )
@@ -55,32 +58,38 @@ def _judge(clause: str, blood: re.Match[str]) -> Mention | None:
         return None
     if before.endswith(("non-", "non ")):
         return Mention.ABSENT
-    if phrases.PURPOSE.search(before):
+    if phrases.PURPOSE.search(before) or phrases.ASKED.search(before):
         return None
-    if phrases.NOT_EXCLUDED.search(clause):
+    if phrases.NOT_EXCLUDED.search(before):
         return Mention.DOUBTFUL
-    statement = phrases.NEW_STATEMENT.split(phrases.FALSE_NEGATION.sub("", before))[-1]
-    if negation := phrases.NEGATION.search(statement):
-        only_new = phrases.NEW.search(statement[negation.end() :] + blood[0])
+    # The separators may look ahead, past the mention itself.
+    plain = phrases.FALSE_NEGATION.sub("", before)
+    breaks = phrases.NEW_STATEMENT.finditer(plain + clause[blood.start() :])
+    statement = plain[max((b.end() for b in breaks if b.end() <= len(plain)), default=0) :]
+    if negations := list(phrases.NEGATION.finditer(statement)):
+        denied = statement[negations[-1].end() :] + blood[0]
+        only_new = phrases.NEW.search(denied) and "residual" not in denied
         return Mention.NO_NEW if only_new else Mention.ABSENT
+    if phrases.NOT_EXCLUDED.search(after):
+        return Mention.DOUBTFUL
     if phrases.NEGATED_AFTER.search(after):
         return Mention.ABSENT
-    rest = phrases.NEW_STATEMENT.split(after)[0]
-    if phrases.DOUBT.search(statement) or phrases.DOUBT.search(rest):
-        return Mention.DOUBTFUL
-    qualifiers = phrases.SEEN_BEFORE.sub("", statement)
+    return _judge_affirmed(phrases.SEEN_BEFORE.sub("", statement), blood[0], after)
+
+
+def _judge_affirmed(qualifiers: str, blood: str, after: str) -> Mention:
     if gone := phrases.GONE_AFTER.search(after):
-        return (
-            Mention.PRESENT
-            if phrases.STILL_THERE.search(gone[0][-30:]) or "residual" in after
-            else Mention.OLD
-        )
-    if (
-        phrases.OLD.search(qualifiers) or re.match(r" ?(?:evacuation|cavity)", after)
-    ) and not phrases.STILL_THERE.search(qualifiers):
-        subdural = re.search(r"subdural|sdh", qualifiers + blood[0])
-        return Mention.CHRONIC_COLLECTION if subdural and "chronic" in qualifiers else Mention.OLD
-    return Mention.PRESENT
+        remains = phrases.STILL_THERE.search(gone[0][-30:]) or "residual" in after
+        return Mention.PRESENT if remains else Mention.OLD
+    rest = phrases.NEW_STATEMENT.split(after)[0]
+    if phrases.DOUBT.search(qualifiers) or phrases.DOUBT.search(rest):
+        return Mention.DOUBTFUL
+    is_old = phrases.OLD.search(qualifiers) or re.match(r" ?(?:evacuation|cavity)", after)
+    followed_up = phrases.MEASURED.search(rest) and re.search(r"\b(?:prior|previous)\b", qualifiers)
+    if not is_old or followed_up or phrases.STILL_THERE.search(qualifiers):
+        return Mention.PRESENT
+    subdural = re.search(r"subdural|sdh", qualifiers + blood)
+    return Mention.CHRONIC_COLLECTION if subdural and "chronic" in qualifiers else Mention.OLD
 
 
 def _mentions(section: str) -> Iterator[Mention]:
@@ -92,7 +101,7 @@ def _mentions(section: str) -> Iterator[Mention]:
 
 def label_report(report: str) -> bool | None:
     """True for blood inside the skull, new or known; False for none; None when unsure."""
-    if len(report) > MAX_CHARACTERS:
+    if len(report) > MAX_CHARACTERS or len(phrases.BLOOD.findall(report.casefold())) > MAX_MENTIONS:
         return None
     sections = _sections(
         re.sub(r"[ \t\xa0]+", " ", report.casefold().replace("\r\n", "\n").replace("\r", "\n"))

@@ -28,9 +28,10 @@ CLAUSE_BREAK = re.compile(
 # After one of these, a clause has left its negation or its doubt behind.
 NEW_STATEMENT = re.compile(
     r"\b(?:with|from|(?:due|secondary|related|adjacent) to|associated with|despite|around|"
-    r"surrounding|overlying|which)\b(?! (?:evidence|suggest))|"
+    r"surrounding|overlying|which|(?:caused|exerted) by)\b(?! (?:evidence|suggest))|"
+    r",(?= possibly)|\band\b(?! (?:\w+ ){0,2}or\b)(?= (?:acute|new)\b)|"
     r"(?:,|\band\b) ?(?=(?:an?|the|stable|unchanged|small|large|thin|trace|persistent|residual|"
-    r"known|left|right)\b)"
+    r"known|left|right)\b(?!.*\bor\b))"
 )
 
 _SPACES = r"subdural|epidural|extradural|subarachnoid|intraventricular|extra-? ?axial"
@@ -38,7 +39,7 @@ BLOOD = _any(
     r"(?:micro|re-?)?ha?emm?orr?h?ag\w*|(?:cephalo?)?ha?ematoma(?:s|ta)?",
     r"(?:micro|re-?)?bleed(?:s|ing)?|[act]?(?:sdh|sah|edh)s?|ivh|iph|ich",
     r"blood(?![ -](?:vessel|flow|pressure|thinner|brain|pool|test|culture|work|sugar|supply))",
-    r"(?:subdural|epidural|extradural)s?(?= ?(?:$|,|(?:is|are|has|have|with|along|over)\b|measur))",
+    r"(?:subdural|epidural|extradural)s?(?= ?(?:$|,|(?:is|are|ha[sd]|have|with|along|over|seen)\b))",
     r"(?:hyper(?:dense|attenuating)|high[- ](?:density|attenuation)|acute)[ \w-]{0,25}"
     rf"(?:{_SPACES}) (?:fluid )?collections?",
 )
@@ -61,7 +62,7 @@ NEGATION = _any(
     r"mimick?\w*|simulat\w+|mistaken for|(?:thought|felt|reported) to be",
 )
 NEGATED_AFTER = re.compile(
-    r"^[ \w,/()-]{0,70}?\b(?:(?:is|are|was|were) (?:absent|excluded|ruled out|not (?:seen|"
+    r"^(?:[ \w/()-]|,(?=.*\b(?:or|and)\b)){0,70}?\b(?:(?:is|are|was|were) (?:absent|excluded|ruled out|not (?:seen|"
     r"identified|present|evident|detected|demonstrated|visuali[sz]ed|visible|apparent|appreciated|"
     r"shown|observed|confirmed))|has been (?:excluded|ruled out))\b|"
     r"^[ :=-]*(?:none|no(?=\W*$)|nil|absent|negative|excluded|not (?:seen|identified|present))\b"
@@ -75,6 +76,7 @@ FALSE_NEGATION = _any(
 NOT_EXCLUDED = re.compile(
     r"\?|\b(?:cannot|can't|not|difficult|hard|unable|impossible)\b.{0,30}\b(?:exclude|rule)"
 )
+ASKED = re.compile(r"(?<!cannot )(?<!not )(?<!to )\b(?:rule out|r/o)\b")
 DOUBT = _any(
     r"possibl[ey]|possibility|may|might|could|questionable|questioned|query|equivocal",
     r"indeterminate|uncertain|suspicious|suspect\w*|suspicion|concern(?:ing)? for|worrisome",
@@ -85,21 +87,24 @@ PURPOSE = _any(r"risk (?:of|for)|(?:evaluat\w+|assess\w*|monitor\w*|sensitive|lo
 
 OLD = _any(
     r"old|remote|chronic|prior|previous|history of|sequelae? of|resolved|resolution of|healed",
-    r"evacuated|h/o|s/p|status post|evacuation of|site of|removal of",
+    r"evacuated|h/o|s/p|status post|(?:evacuation|site|removal|clearance|resorption) of",
 )
 GONE_AFTER = re.compile(
     r"^.{0,90}?\b(?:(?:has|have|is|are)(?: \w+){0,2}? (?:resolved|resorbed|cleared|evacuated)|"
-    r"no longer)\b|^\W*(?:now )?resolved\b"
+    r"no longer|(?:was|to be|represents?) (?:an? )?art[ei]fact\w*)\b|^\W*(?:now )?resolved\b"
 )
 STILL_THERE = _any(
     r"(?:sub)?acute|residual|persist\w+|recurrent|new|fresh|hyperdense|almost|largely|mostly",
     r"(?:near|partial|incomplete)\w*|not (?:\w+ )?resolved",
 )
+MEASURED = _any(
+    r"stable|unchanged|increased|decreased|larger|smaller|enlarged|persists|again|[\d.]+ ?[cm]m"
+)
 SEEN_BEFORE = re.compile(r"\b(?:prior|previous) (?:study|exam\w*|scan|ct|imaging|day)\b")
 NEW = _any(r"new|additional|further|other|recurrent|increased|increasing|worsening|re-?bleed\w*")
 
 NORMAL = _any(
-    r"no (?:(?:ct )?evidence (?:of|for) )?(?:an? )?(?:acute |significant )*(?:intra-?cranial )?"
+    r"(?:no|without) (?:(?:ct )?evidence (?:of|for) )?(?:an? )?(?:acute |significant )*(?:intra-?cranial )?"
     r"(?:abnormalit(?:y|ies)|findings?|process|pathology|injury)(?! (?:of|in) the (?!brain|head))",
     r"(?:normal|unremarkable|negative)(?: \S+){0,3}? (?:ct|study|exam\w*|scan|brain|head)",
     r"(?:normal|unremarkable) (?:intracranial )?appearances?",

@@ -27,6 +27,7 @@ MAX_SHIFT_PIXELS, MAX_TURN_DEGREES = 20, 15
 VALIDATION_SHARE = 0.15
 MAX_VALIDATION_STUDIES = 500
 VALIDATIONS = 6
+PEAK_RATE = 0.06
 # With masks, a step takes many small blocks; without, a few whole studies.
 BLOCK, BLOCKS_A_STEP, STUDIES_A_STEP = (4, 128, 128), 12, 4
 
@@ -133,6 +134,7 @@ def fit_cnn3d(
     *,
     steps: int,
     seed: int,
+    rate: float = 1.0,
     checkpoint: Checkpoint,
     report: Callable[[int], None],
 ) -> Cnn3d:
@@ -141,7 +143,7 @@ def fit_cnn3d(
     classes = [[case for case in training if case.case.ich is ich] for ich in (False, True)]
     net.to(best_device(), memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
     optimiser = torch.optim.SGD(
-        net.parameters(), 0.05, momentum=0.9, weight_decay=2e-4, nesterov=True
+        net.parameters(), PEAK_RATE, momentum=0.9, weight_decay=2e-4, nesterov=True
     )
     state = checkpoint.load() or {"step": 0, "best_auc": -1.0}
     if state["step"]:
@@ -154,7 +156,7 @@ def fit_cnn3d(
     for step in range(state["step"] + 1, steps + 1):
         warm = min(1, step / (0.03 * steps))
         optimiser.param_groups[0]["lr"] = (
-            0.06 * warm * (0.51 + 0.49 * math.cos(math.pi * step / steps))
+            PEAK_RATE * rate * warm * (0.51 + 0.49 * math.cos(math.pi * step / steps))
         )
         torch.autograd.backward(_loss(net, classes, rng))
         torch.nn.utils.clip_grad_norm_(net.parameters(), 2.0)

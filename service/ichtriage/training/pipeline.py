@@ -93,7 +93,7 @@ def train(cases: Sequence[Case], run: Run) -> Bundle:
         files |= trainers.train_locator(job, steps=steps, rate=rate, imagenet=recipe.imagenet)
         records["locator"] = _record(training, records.get("locator"), steps, recipe.seed)
     if "cnn3d" in recipe.models:
-        files |= trainers.train_cnn3d(job, steps=recipe.cnn3d_steps)
+        files |= trainers.train_cnn3d(job, steps=recipe.cnn3d_steps, rate=recipe.locator_rate)
         records["cnn3d"] = _record(
             job.studies, records.get("cnn3d"), recipe.cnn3d_steps, recipe.seed
         )

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,8 @@ UID_KEYS = ("studyinstanceuid", "studyuid")
 PATH_KEYS = ("path", "folder")
 ACCESSION_KEYS = ("accessionnumber", "accession", "accessionno")
 SHORT_NAMES = dict(zip(Subtype, ("edh", "iph", "ivh", "sah", "sdh"), strict=True))
-YES = {"1", "1.0", "1,0", "1.00", "1,00", "true", "yes", "y", "positive", "wahr", "vrai"}
-NO = {"0", "0.0", "0,0", "0.00", "0,00", "false", "no", "n", "negative", "falsch", "faux"}
+YES = {"true", "yes", "y", "positive", "wahr", "vrai"}
+NO = {"false", "no", "n", "negative", "falsch", "faux"}
 BLANK = {"", "na", "n/a", "#n/a", "nan", "null"}
 FAULTS_SHOWN = 10
 
@@ -58,6 +59,9 @@ def _read_labels(path: Path) -> Table:
 
 def _label(cell: str) -> int:
     word = cell.strip().casefold()
+    with suppress(ValueError):
+        if (number := float(word.replace(",", "."))) in (0, 1):
+            return int(number)
     if word not in YES | NO | BLANK:
         raise ValueError(f"{cell!r} is not a label; use 1 or 0")
     return UNKNOWN if word in BLANK else int(word in YES)

@@ -84,7 +84,7 @@ def train_locator(job: Job, *, steps: int, rate: float, imagenet: bool) -> dict[
     return {"locator.onnx": export.locator_onnx(net, slabs), "locator.safetensors": _weights(net)}
 
 
-def train_cnn3d(job: Job, *, steps: int) -> dict[str, bytes]:
+def train_cnn3d(job: Job, *, steps: int, rate: float) -> dict[str, bytes]:
     torch.manual_seed(job.seed)
     members = [Cnn3d() for _ in range(MEMBERS)]
     ensemble = Cnn3dEnsemble(members)
@@ -94,6 +94,7 @@ def train_cnn3d(job: Job, *, steps: int) -> dict[str, bytes]:
             member,
             job.studies,
             steps=steps,
+            rate=rate,
             seed=job.seed * MEMBERS + index,
             checkpoint=Checkpoint(job.work / f"cnn3d-{index}.pt"),
             report=job.task(f"Training cnn3d, {index + 1} of {MEMBERS}", steps),

@@ -12,8 +12,8 @@ from ichtriage.imaging.decoding import Decoder
 from ichtriage.imaging.series_rules import SeriesRules
 from ichtriage.imaging.study import read_study
 from ichtriage.inference.scorer import Assessment, Scorer
-from ichtriage.storage.spool import Spool
 from ichtriage.logs import describe, log
+from ichtriage.storage.spool import Spool
 from ichtriage.triage.read_ahead import ReadAhead
 from ichtriage.worklist import leases, tallies
 from ichtriage.worklist.database import Database, DatabaseUnavailableError

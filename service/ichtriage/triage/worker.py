@@ -8,12 +8,12 @@ from functools import partial
 from ichtriage.imaging.decoding import Decoder
 from ichtriage.inference.bundle import Bundle, usable_cpus
 from ichtriage.inference.scorer import Scorer
-from ichtriage.storage.spool import open_spool
 from ichtriage.logs import describe, log
 from ichtriage.outbox.courier import couriers
+from ichtriage.storage.spool import open_spool
+from ichtriage.storage.wakeup import open_wakeup
 from ichtriage.triage import housekeeping
 from ichtriage.triage.job import ScoringJob
-from ichtriage.storage.wakeup import open_wakeup
 from ichtriage.worklist import health, leases, standing
 from ichtriage.worklist.database import Database, DatabaseUnavailableError
 

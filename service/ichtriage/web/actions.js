@@ -30,12 +30,11 @@ export function actionsFor(study, refresh) {
   async function dismiss() {
     const reason = h("input", { required: true, maxlength: 1000, pattern: ".*\\S.*", "aria-label": "Reason" });
     if (!await ask(`Why is ${name} a false alarm?`, reason, h("button", { value: "yes" }, "Dismiss"), " ")) return;
-    const undo = study.triage ? undoBy("restore-bump") : undoBy("priority", { priority: "stat" });
-    post("priority", { priority: "routine", reason: reason.value }, `Dismissed ${name}.`, undo);
+    post("priority", { priority: "routine", reason: reason.value }, `Dismissed ${name}.`, undoBy("restore-bump"));
   }
 
   const raise = () => post("priority", { priority: "stat" }, `Raised ${name}.`,
-    undoBy("priority", { priority: "routine", reason: "Raised by mistake" }));
+    undoBy("priority", { priority: "routine" }));
 
   if (!session.canAct) return [];
   if (!study.is_open) return [{ key: "o", label: "Reopen", run: () => post("reopen", null, `Reopened ${name}.`) }];

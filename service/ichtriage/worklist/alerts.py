@@ -84,6 +84,13 @@ def announce_again(tx: Transaction, study: Study) -> None:
         announce_bleed(tx, study)
 
 
+def announce_patient(tx: Transaction, study: Study) -> None:
+    """The bleed is now under another patient: tell those whose alerts name one."""
+    if facts_of(study).model_stat and any_queued(tx, study):
+        naming = [name for name in tx.settings.destinations if not name.startswith("webhook:")]
+        _queue(tx, study, Kind.BLEED, naming)
+
+
 def announce_dismissal(tx: Transaction, study: Study) -> None:
     _queue(tx, study, Kind.DISMISSAL, _told(tx, study))
 

@@ -3,7 +3,7 @@
 from sqlalchemy import delete, select, update
 
 from ichtriage.inference.verdict import Status
-from ichtriage.worklist import orders
+from ichtriage.worklist import alerts, orders
 from ichtriage.worklist.database import Lock, Transaction
 from ichtriage.worklist.standing import settle
 from ichtriage.worklist.tables import Instance, Order, PatientMerge, Study
@@ -23,6 +23,8 @@ def ids_on_images(tx: Transaction, study: Study) -> list[str]:
 
 def adopt(tx: Transaction, study: Study, instance: Instance) -> None:
     """Show the study under the patient and accession number of one of its images."""
+    if instance.patient_id != study.image_patient_id:
+        alerts.announce_patient(tx, study)
     study.image_patient_id, study.patient_name = instance.patient_id, instance.patient_name
     study.patient_id = present_id(tx, instance.patient_id)
     study.accession_number = instance.accession_number

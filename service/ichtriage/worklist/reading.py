@@ -106,13 +106,15 @@ def _note(tx: Transaction, study: Study, reason: str | None) -> dict[str, int]:
     return {"note_id": note.id}
 
 
-def set_priority(tx: Transaction, study: Study, priority: Priority, reason: str | None) -> None:
+def set_priority(
+    tx: Transaction, study: Study, priority: Priority, reason: str | None, *, blinded: bool
+) -> None:
     """Stat raises the study. Routine withdraws that and dismisses a bump; an order still holds."""
     _require_open(study)
-    dismisses = priority is Priority.ROUTINE and facts_of(study).model_stat
-    # A blinded reader must not learn of a bump from being asked for a reason.
-    if not reason and (dismisses or (priority is Priority.ROUTINE and tx.settings.blinded_mode)):
-        raise IchtriageError("give a reason for lowering this study's priority")
+    # To a blinded reader, a bump has to behave as an order does.
+    dismisses = priority is Priority.ROUTINE and facts_of(study).model_stat and not blinded
+    if dismisses and not reason:
+        raise IchtriageError("give a reason for dismissing this bump")
     study.stat_by_hand = priority is Priority.STAT
     note = _note(tx, study, reason)
     tx.audit(study, "priority_set", priority=priority, **note)

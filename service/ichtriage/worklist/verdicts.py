@@ -9,7 +9,7 @@ from sqlalchemy import exists, select
 from ichtriage.inference.verdict import Detail, Status, Triage
 from ichtriage.worklist import alerts, orders, patients, reading, switches, tallies
 from ichtriage.worklist.database import Transaction
-from ichtriage.worklist.standing import facts_of, is_open, settle
+from ichtriage.worklist.standing import is_open, settle
 from ichtriage.worklist.tables import Instance, Study, Verdict
 
 # A known bleed counts as grown when it is a third larger, and by a millilitre or more.
@@ -86,8 +86,6 @@ def _raise(tx: Transaction, study: Study, outcome: Outcome) -> None:
     if study.patient_conflict and key_image.patient_id not in ("", study.image_patient_id):
         tx.audit(study, "shown_under_positive_patient")
         patients.adopt(tx, study, key_image)
-        if facts_of(study).model_stat:
-            alerts.announce_again(tx, study)
     patients.note_previous_bleed(tx, study)
 
     known = set(study.positive_acquisitions)
