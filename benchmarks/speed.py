@@ -269,6 +269,21 @@ def variety(service, material):
     row("`send`, 300 slices", f"{ours:.1f} s", f"dcmsend: {theirs:.1f} s")
 
 
+def recovery(service, material):
+    accession, files = material.fresh(material.thin)
+
+    def send_and_kill():
+        worker = service.child("worker")
+        service.send(*files)
+        time.sleep(0.15)
+        worker.kill()
+
+    row(
+        "Worker killed while scoring, to stat",
+        f"{to_verdict(service, accession, send_and_kill)[1]:.1f} s",
+    )
+
+
 def commands(_service, material):
     for name, images in (("32", material.thick), ("300", material.thin)):
         folder = material.fresh(images)[1][0].parent
@@ -301,7 +316,18 @@ def large(service, material):
 
 PARTS = {
     part.__name__: part
-    for part in (latency, ingest, sustained, idle, variety, commands, large, million, thousand)
+    for part in (
+        latency,
+        ingest,
+        sustained,
+        idle,
+        variety,
+        commands,
+        large,
+        recovery,
+        million,
+        thousand,
+    )
 }
 
 

@@ -58,14 +58,17 @@ class SyntheticHead:
         hu = _over(np.full((size, size), -1000, np.float32), 30, _within(brain - 11))
         hu = _over(hu, -70, _within(brain - 9))
         hu = _over(hu, 1100, _within(brain - 6))
-        cortex = _within(-brain - 11 + 2 * self._clouds(1, 26, size), 8)
-        tissue = _over(28 + 5 * cortex, 10, _within(-brain - 2.5, 2.5))
-        sulci = _within(np.abs(self._clouds(2, 17, size)) * 9 - 0.3, 1.5) * _within(-brain - 10, 8)
-        tissue = _over(tissue, 14, 0.8 * sulci)
-        tissue = _over(tissue, 14, _within(np.abs(x) - 0.7, 1.5) * _within(38 - np.abs(y), 8))
+        # Sulci are spokes that waver, and the cortex folds in around them.
+        turn = np.arctan2(y, x) + 0.035 * self._clouds(1, 22, size) + 0.2 * np.sin(z_mm / 9)
+        from_sulcus_mm = np.abs(np.sin(11 * turn)) * np.hypot(x, y) / 11
+        depth_mm = 14 + 3 * self._clouds(2, 14, size)
+        cortex = _within(np.minimum(-brain - 5, np.maximum(from_sulcus_mm - 4.5, -brain - 20)), 5)
+        sulci = _within(from_sulcus_mm - 1.3, 2) * _within(-brain - depth_mm, 5)
+        tissue = _over(27 + 5 * cortex, 10, np.maximum(sulci, 0.7 * _within(-brain - 1.8, 2)))
+        tissue = _over(tissue, 12, _within(np.abs(x) - 1, 1.5) * _within(38 - np.abs(y), 8))
         for side in (-1, 1):
-            curved = side * (6 + 0.008 * y**2)
-            tissue = _over(tissue, 7, _within(outside((curved, 0, 8), (5.5, 32, 13)), 1.5))
+            curved = side * (4.5 + 0.008 * y**2)
+            tissue = _over(tissue, 6, _within(outside((curved, 0, 8), (6, 32, 13)), 2))
         if self.bleed_mm:
             radii = (self.bleed_radius_mm, 1.3 * self.bleed_radius_mm, self.bleed_radius_mm)
             clot = outside(self.bleed_mm, radii) + 1.5 * self._clouds(3, 24, size)

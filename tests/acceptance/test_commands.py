@@ -45,6 +45,13 @@ def test_score_prints_a_table_or_json(tmp_path):
     )
 
 
+def test_a_slice_that_was_saved_in_the_brain_window_scores_as_the_original_does(tmp_path):
+    slices = head(True)[10:17:6]
+    windowed = studies.restored(slices, lambda hu: hu.clip(0, 80).astype("i2"), RescaleIntercept=0)
+    lines = run("score", studies.save(slices + windowed, tmp_path), "--json", "--images").stdout
+    assert [json.loads(line)["score"] > 0.8 for line in lines.splitlines()] == [False, True] * 2
+
+
 def test_the_papers_models_can_decide_alone(tmp_path):
     row = json.loads(
         run("score", studies.save(head(True), tmp_path), "--json", decider="papers").stdout

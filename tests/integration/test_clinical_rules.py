@@ -1,11 +1,13 @@
 """The clinical rules, on both databases. Verdicts are chosen by the test unless it scores."""
 
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
 from sqlalchemy import exc, text
 
 from ichtriage.triage import housekeeping
+from ichtriage.worklist import leases
 from tests.rig import studies
 from tests.rig.peers import WEBHOOK_SECRET
 from tests.rig.studies import as_new_series, tagged
@@ -181,6 +183,12 @@ def test_a_study_that_keeps_killing_workers_fails_and_can_be_retried(site):
     assert site.study(uid).triage.reason == "scoring_crashed"
     assert site.post(uid, "retry", role="admin").json()["triage"]["status"] == "pending"
     assert site.lease(uid)
+
+
+def test_under_a_backlog_small_studies_pass_a_large_one_but_not_for_ever(site):
+    large = leases.turn(site.now, image_count=3000, attempts=0)
+    soon, much_later = (leases.turn(site.now + timedelta(seconds=s), 32, 0) for s in (10, 120))
+    assert soon < large < much_later < leases.turn(site.now, 32, attempts=3)
 
 
 def test_a_prior_is_bumped_on_our_list_and_sends_no_alert(open_site):

@@ -10,14 +10,16 @@ from collections import Counter, defaultdict
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
+import imagecodecs
 import psutil
 from pydicom import uid
+from pydicom.encaps import encapsulate
 from pynetdicom.dsutils import encode
 from sqlalchemy import select
 
 from ichtriage.worklist.tables import AuditEvent, Instance, Study
 from tests.rig import studies
-from tests.rig.peers import WEBHOOK_SECRET, Ris, WebPeer
+from tests.rig.peers import WEBHOOK_SECRET, Archive, Ris, WebPeer
 from tests.rig.programs import wait_for
 from tests.rig.servers import Postgres, Redis, descendants
 from tests.rig.service import Service
@@ -35,10 +37,17 @@ SHARES = {"bleed": 27, "normal": 40, "partial": 27, "corrupt": 3, "corrupt bleed
 
 
 def corrupted(images):
-    """With one JPEG stream scrambled in its header, which kills the process that decodes it."""
-    (image,) = studies.compressed(images[3:4], uid.JPEGLSLossless)
-    image.file_meta.TransferSyntaxUID = uid.JPEGLosslessSV1
-    image.PixelData = image.PixelData.replace(b"\xff\xf7", b"\xff\xc3")
+    """With one JPEG stream that claims 89 bits a sample, on which GDCM crashes its process."""
+    (image,) = studies.tagged(images[3:4])
+    stream = bytearray(
+        imagecodecs.jpeg8_encode(image.pixel_array, lossless=True, predictor=1, bitspersample=12)
+    )
+    stream[stream.index(b"\xff\xc3") + 4] = 89
+    image.file_meta.TransferSyntaxUID, image.PixelData = (
+        uid.JPEGLosslessSV1,
+        encapsulate([bytes(stream)]),
+    )
+    image["PixelData"].VR, image["PixelData"].is_undefined_length = "OB", True
     return [*images[:3], image, *images[4:]]
 
 
@@ -57,7 +66,9 @@ class Run:
     def __init__(self, folder, *, on_postgres, seed, stack):
         self.rng, self.kinds, self.acknowledged = random.Random(seed), {}, set()
         self.hook, self.ris = stack.enter_context(WebPeer()), stack.enter_context(Ris())
+        self.archive = stack.enter_context(Archive())
         settings = {
+            "pacs_destinations": self.archive.address,
             "webhook_urls": self.hook.url,
             "webhook_secret": WEBHOOK_SECRET,
             "hl7_destinations": self.ris.address,
@@ -175,7 +186,10 @@ class Run:
                 by_hook[event["data"]["study_instance_uid"]].add(headers["webhook-id"])
             for message in self.ris.received:
                 by_hl7[message.split("UID^L||")[1].split("|")[0]].add(message.split("|")[9])
-            return by_hook, by_hl7
+            by_pacs = {modality: defaultdict(set) for modality in ("SR", "OT")}
+            for study, modality, instance in list(self.archive.received):
+                by_pacs[modality][study].add(instance)
+            return by_hook, by_hl7, *by_pacs.values()
 
         wait_for(lambda: all(told.keys() == set(positives) for told in ids_by_study()), 120, 0.5)
         assert {len(ids) for told in ids_by_study() for ids in told.values()} == {1}, (

@@ -6,6 +6,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import BaseRequestHandler, ThreadingTCPServer
 
+from pynetdicom import AE, StoragePresentationContexts, evt
+
 WEBHOOK_SECRET = "whsec_" + "dGVzdC10ZXN0LXRlc3QtdGVzdC10ZXN0LXRlc3Qh"
 
 
@@ -79,6 +81,28 @@ class _RisHandler(BaseRequestHandler):
 class Ris(_Running, ThreadingTCPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _RisHandler)
+
+
+class Archive:
+    """A PACS that notes the study, class and UID of what it is sent."""
+
+    def __enter__(self):
+        self.received, ae = [], AE("ARCHIVE")
+        ae.supported_contexts = StoragePresentationContexts
+        self._server = ae.start_server(
+            ("127.0.0.1", 0), False, evt_handlers=[(evt.EVT_C_STORE, self._store)]
+        )
+        self.address = f"ARCHIVE@127.0.0.1:{self._server.server_address[1]}"
+        return self
+
+    def _store(self, event):
+        self.received.append(
+            (event.dataset.StudyInstanceUID, event.dataset.Modality, event.dataset.SOPInstanceUID)
+        )
+        return 0
+
+    def __exit__(self, *_):
+        self._server.shutdown()
 
 
 def send_hl7(port, message):

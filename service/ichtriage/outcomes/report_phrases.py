@@ -39,7 +39,8 @@ BLOOD = _any(
     r"(?:micro|re-?)?ha?emm?orr?h?ag\w*|(?:cephalo?)?ha?ematoma(?:s|ta)?",
     r"(?:micro|re-?)?bleed(?:s|ing)?|[act]?(?:sdh|sah|edh)s?|ivh|iph|ich",
     r"blood(?![ -](?:vessel|flow|pressure|thinner|brain|pool|test|culture|work|sugar|supply))",
-    r"(?:subdural|epidural|extradural)s?(?= ?(?:$|,|(?:is|are|ha[sd]|have|with|along|over|seen)\b))",
+    r"(?:subdural|epidural|extradural)s?"
+    r"(?= ?(?:$|,|(?:is|are|ha[sd]|have|with|along|over|seen)\b))",
     r"(?:hyper(?:dense|attenuating)|high[- ](?:density|attenuation)|acute)[ \w-]{0,25}"
     rf"(?:{_SPACES}) (?:fluid )?collections?",
 )
@@ -62,7 +63,8 @@ NEGATION = _any(
     r"mimick?\w*|simulat\w+|mistaken for|(?:thought|felt|reported) to be",
 )
 NEGATED_AFTER = re.compile(
-    r"^(?:[ \w/()-]|,(?=.*\b(?:or|and)\b)){0,70}?\b(?:(?:is|are|was|were) (?:absent|excluded|ruled out|not (?:seen|"
+    r"^(?:[ \w/()-]|,(?=.*\b(?:or|and)\b)){0,70}?\b"
+    r"(?:(?:is|are|was|were) (?:absent|excluded|ruled out|not (?:seen|"
     r"identified|present|evident|detected|demonstrated|visuali[sz]ed|visible|apparent|appreciated|"
     r"shown|observed|confirmed))|has been (?:excluded|ruled out))\b|"
     r"^[ :=-]*(?:none|no(?=\W*$)|nil|absent|negative|excluded|not (?:seen|identified|present))\b"
@@ -104,7 +106,8 @@ SEEN_BEFORE = re.compile(r"\b(?:prior|previous) (?:study|exam\w*|scan|ct|imaging
 NEW = _any(r"new|additional|further|other|recurrent|increased|increasing|worsening|re-?bleed\w*")
 
 NORMAL = _any(
-    r"(?:no|without) (?:(?:ct )?evidence (?:of|for) )?(?:an? )?(?:acute |significant )*(?:intra-?cranial )?"
+    r"(?:no|without) (?:(?:ct )?evidence (?:of|for) )?(?:an? )?(?:acute |significant )*"
+    r"(?:intra-?cranial )?"
     r"(?:abnormalit(?:y|ies)|findings?|process|pathology|injury)(?! (?:of|in) the (?!brain|head))",
     r"(?:normal|unremarkable|negative)(?: \S+){0,3}? (?:ct|study|exam\w*|scan|brain|head)",
     r"(?:normal|unremarkable) (?:intracranial )?appearances?",

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ichtriage.errors import IchtriageError
-from ichtriage.imaging.stack import AIR_HU, Stack
+from ichtriage.imaging.loose import unclipped
+from ichtriage.imaging.stack import Stack
 from ichtriage.inference.subtypes import Subtype
 from ichtriage.training.cases import Case, Pictures, Source
 
@@ -24,7 +25,6 @@ RSNA_TEST_FOLD = 4
 # None of the sets records its pixel spacing. These are the usual fields of view.
 CT_ICH_FIELD_MM = 230.4
 RSNA_FIELD_MM = 250.0
-SKULL_HU = 900.0
 # Below this overlap, a CT-ICH bone picture shows another level than its brain picture.
 SAME_LEVEL_OVERLAP = 0.8
 BHSD_COLOURS_BGR = {
@@ -59,12 +59,9 @@ def _picture(path: Path, mode: int = cv2.IMREAD_GRAYSCALE) -> NDArray[Any]:
 
 
 def _window_to_hu(grey: NDArray[Any], *, low_hu: float, high_hu: float) -> NDArray[np.float32]:
-    """Undo a window, taking white for bone and the black around the head for air."""
-    hu: NDArray[np.float32] = (low_hu + grey * ((high_hu - low_hu) / 255)).astype(np.float32)
-    hu[grey >= 250] = SKULL_HU
-    _, dark = cv2.connectedComponents(np.pad(grey <= 5, 1, constant_values=True).view(np.uint8))
-    hu[dark[1:-1, 1:-1] == dark[0, 0]] = AIR_HU
-    return hu
+    return unclipped(
+        (low_hu + grey * ((high_hu - low_hu) / 255)).astype(np.float32), low_hu, high_hu
+    )
 
 
 def _ct_ich_cases(folder: Path) -> list[Case]:
