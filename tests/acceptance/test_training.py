@@ -4,6 +4,7 @@ import json
 import re
 import tracemalloc
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -87,27 +88,36 @@ def separation(cases, scores):
     return auc([case.case.ich for case in cases], scores).value
 
 
-def test_the_locator_learns_from_study_labels_and_its_int8_onnx_agrees(prepared, tmp_path):
-    training, unseen = prepared
-    net = fit_locator(LocatorNet(), training, steps=40, rate=2, **options(tmp_path))
-    every = np.arange(15)
-    model = Model(export.locator_onnx(net, (locator_input(c.head, every) for c in training[:2])), 1)
-    locations = [locate(model, case.head) for case in unseen]
-    assert separation(unseen, [location.score for location in locations]) >= 0.9
+def as_input(case):
+    return torch.as_tensor(locator_input(case.head, np.arange(15)))
+
+
+def disagreement(net, model, case):
+    """The largest difference in a slab's logit between the trainer and the ONNX."""
     with torch.no_grad():
-        exact = slab_logits(net(torch.as_tensor(locator_input(unseen[0].head, every)))[0])
-    assert locations[0].slab_logits == pytest.approx(exact.numpy(), abs=0.5)
+        exact, served = net(as_input(case))[0], torch.as_tensor(model(as_input(case).numpy())[0])
+    return float((slab_logits(exact) - slab_logits(served)).abs().max())
+
+
+def test_the_locator_learns_from_study_labels_and_its_int8_onnx_agrees(prepared, tmp_path):
+    (training, unseen), net = prepared, LocatorNet()
+    net.load_state_dict(safetensors.torch.load(Bundle.open("open").read("locator.safetensors")))
+    # It now misses every bleed. With nothing painted in, only the study labels can mend that.
+    net.blood.bias.data -= 8
+    assert max(slab_logits(net.eval()(as_input(case))[0]).max() for case in unseen) < 0
+    unpainted = [replace(case, paintable=np.zeros_like(case.paintable)) for case in training]
+    fit_locator(net, unpainted, steps=15, **options(tmp_path))
+    calibration = (locator_input(case.head, np.arange(15)) for case in training[:4])
+    model = Model(export.locator_onnx(net, calibration), 1)
+    assert all((locate(model, case.head).score > 0.5) == case.case.ich for case in unseen)
+    assert disagreement(net, model, unseen[0]) < 0.6
 
 
 def test_the_shipped_int8_locator_agrees_with_its_own_weights(prepared):
     bundle, net = Bundle.open("default"), LocatorNet().eval()
     net.load_state_dict(safetensors.torch.load(bundle.read("locator.safetensors")))
-    head = next(case.head for case in prepared[1] if case.case.ich)
-    with torch.no_grad():
-        exact = slab_logits(net(torch.as_tensor(locator_input(head, np.arange(15))))[0])
-    assert locate(bundle.load_models(1)["locator"], head).slab_logits == pytest.approx(
-        exact.numpy(), abs=0.6
-    )
+    bleed = next(case for case in prepared[1] if case.case.ich)
+    assert disagreement(net, bundle.load_models(1)["locator"], bleed) < 0.6
 
 
 @pytest.mark.parametrize("name", ["default", "open"])

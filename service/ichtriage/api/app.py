@@ -19,6 +19,7 @@ from ichtriage.api.auth import Anyone, Authenticator
 from ichtriage.api.fields import Problem
 from ichtriage.api.guard import Guard
 from ichtriage.api.slices import SliceDrawer
+from ichtriage.api.view_audit import ViewAudit
 from ichtriage.errors import ConflictError, IchtriageError, NotFoundError
 from ichtriage.intake.receiver import Receiver
 from ichtriage.logs import log
@@ -66,6 +67,7 @@ def create_app(database: Database) -> FastAPI:
     app.state.database = database
     app.state.authenticator = Authenticator(settings)
     app.state.rendered = polling.RenderedStudies()
+    app.state.view_audit = ViewAudit()
     app.state.drawer = SliceDrawer(spool)
     app.state.receiver = Receiver(database, spool, open_wakeup(settings))
     for module in (polling, studies, overreads, figures, admin, stow, operations):

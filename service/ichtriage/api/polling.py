@@ -20,7 +20,7 @@ from ichtriage.worklist.views import StudySummary
 router = APIRouter(prefix="/api/v1", tags=["worklist"])
 MAX_LIMIT = 5000
 CACHED_STUDIES = 10_000
-Limit = Annotated[int, Query(ge=1, le=MAX_LIMIT)]
+Limit = Annotated[int, Query(ge=1, description=f"No page is longer than {MAX_LIMIT}.")]
 
 
 class Worklist(BaseModel):
@@ -81,7 +81,7 @@ def worklist(
         if status:
             access.refuse_if_blinded()
         wanted = Filter(view == "all", status, priority, q)
-        page, has_more = listing.page(tx, wanted, limit=limit, cursor=cursor)
+        page, has_more = listing.page(tx, wanted, limit=min(limit, MAX_LIMIT), cursor=cursor)
         items = state.rendered.of(tx, page, blinded=access.is_blinded)
         rest = {
             "next_cursor": items[-1].cursor if has_more else None,
@@ -125,7 +125,9 @@ def events(
     with access.database.read() as tx:
         if latest:
             return Feed(items=[], next_after=listing.last_change(tx))
-        items = listing.changes(tx, after=after, limit=limit, blinded=access.is_blinded)
+        items = listing.changes(
+            tx, after=after, limit=min(limit, MAX_LIMIT), blinded=access.is_blinded
+        )
     return Feed(items=items, next_after=items[-1].id if items else after)
 
 

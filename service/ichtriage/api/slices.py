@@ -1,7 +1,6 @@
 """Pictures of slabs, for the study page and for over-reads."""
 
 import threading
-import time
 from typing import TYPE_CHECKING, Any
 
 from fastapi import Request, Response
@@ -11,14 +10,11 @@ from ichtriage.errors import NotFoundError
 from ichtriage.imaging.windows import Window
 from ichtriage.storage.spool import Spool
 from ichtriage.worklist.stored_slabs import StoredSlab, stored_slab
-from ichtriage.worklist.tables import Study
 
 if TYPE_CHECKING:
     from ichtriage.imaging.decoding import Decoder
 
 PNG: dict[int | str, dict[str, Any]] = {200: {"content": {"image/png": {}}}}
-# Scrolling through a study is one view of its images, not thirty.
-ONE_VIEW_S = 600
 
 
 class SliceDrawer:
@@ -27,13 +23,6 @@ class SliceDrawer:
     def __init__(self, spool: Spool) -> None:
         self._spool, self._lock = spool, threading.Lock()
         self._decoder: Decoder | None = None
-        self._viewed_at: dict[tuple[str, int], float] = {}
-
-    def is_new_view(self, name: str, study_id: int) -> bool:
-        with self._lock:
-            now = time.monotonic()
-            self._viewed_at = {k: at for k, at in self._viewed_at.items() if at > now - ONE_VIEW_S}
-            return self._viewed_at.setdefault((name, study_id), now) == now
 
     def png(self, slab: StoredSlab, window: Window, *, overlay: bool) -> bytes:
         from ichtriage.imaging import decoding, pictures
@@ -60,9 +49,7 @@ def slice_png(
     drawer: SliceDrawer = request.app.state.drawer
     with access.database.read() as tx:
         slab = stored_slab(tx, study_id, index)
-    if drawer.is_new_view(access.caller.name, study_id):
-        with access.database.write(access.caller.name) as tx:
-            tx.audit(tx.session.get(Study, study_id), "viewed", images=True)
+    request.app.state.view_audit.record(access, study_id, images=True)
     try:
         return Response(drawer.png(slab, window, overlay=overlay), media_type="image/png")
     except FileNotFoundError:

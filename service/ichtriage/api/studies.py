@@ -115,11 +115,10 @@ def slice_picture(
 
 
 @router.get("")
-def study(access: Viewer, uid: str) -> StudyDetail:
+def study(request: Request, access: Viewer, uid: str) -> StudyDetail:
     """The study, with its series, slabs, verdicts and history. The view is audited."""
     with access.database.read() as tx:
         found = tx.study(uid, lock=False)
         view = views.detail(tx, found, blinded=access.is_blinded)
-    with access.database.write(access.caller.name) as tx:
-        tx.audit(found, "viewed")
+    request.app.state.view_audit.record(access, found.id, images=False)
     return view

@@ -131,4 +131,4 @@ def alive(role: Literal["listener", "worker", "api"], data_dir: options.DataDir 
     if role == "api":
         raise Exit(int(not network.answers(network.own_host(settings), settings.http_port)))
     with closing(Database(settings)) as database, database.read() as tx:
-        raise Exit(int(not any(map(health.is_on_this_host, health.alive(tx, role)))))
+        raise Exit(int(not health.runs_on_this_host(tx, role)))

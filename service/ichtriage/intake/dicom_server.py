@@ -48,6 +48,7 @@ class _Connection(RequestHandler):
         association = self._create_association()
         self._reactor = reactor = Reactor(association, self.request)
         association.bind(evt.EVT_REQUESTED, self._on_request)
+        association.bind(evt.EVT_RELEASED, lambda _event: self._finish_delivery())
         association.bind(evt.EVT_C_STORE, self._on_store)
         association.bind(evt.EVT_CONN_CLOSE, lambda _event: reactor.connection_closed())
         self.server.admit(reactor)
@@ -57,8 +58,11 @@ class _Connection(RequestHandler):
         finally:
             self.server.dismiss(reactor)
             self.request.close()
-            if self._delivery:
-                self._delivery.finish()
+            self._finish_delivery()
+
+    def _finish_delivery(self) -> None:
+        if self._delivery:
+            self._delivery.finish()
 
     def _on_request(self, event: Event) -> None:
         settings, request = self.server.settings, cast(Any, event.assoc.requestor.primitive)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
@@ -20,8 +21,8 @@ from ichtriage.training.locator_net import LocatorNet, pooled_subtypes
 from ichtriage.training.locator_samples import Sample, Sampler
 
 TRUNK_RATE, HEAD_RATE = 6e-4, 3e-3
-# A study's most suspect slab is looked for again after this many steps.
-SUSPECT_STEPS = 100
+# A study's slabs are scored again after this many steps.
+SUSPECT_STEPS = 10
 SETTLE_AFTER = 0.8
 
 
@@ -80,7 +81,8 @@ def fit_locator(
         first_step = saved["step"]
         for name, part in parts.items():
             part.load_state_dict(saved[name])
-    suspects: dict[str, int] = {}
+    suspects: dict[str, NDArray[np.float64]] = {}
+    rng = np.random.default_rng([seed, first_step])
 
     def likeliest_slab(case: Prepared) -> int:
         if case.folder.name not in suspects:
@@ -90,10 +92,13 @@ def fit_locator(
             with torch.no_grad(), fast_precision(device):
                 blood, _ = net.eval()(slabs.contiguous(memory_format=torch.channels_last))
             net.train(was_training)
-            suspects[case.folder.name] = indices[int(slab_logits(blood).argmax())]
-        return suspects[case.folder.name]
+            suspects[case.folder.name] = np.full(len(case.brain_cm2), -np.inf)
+            suspects[case.folder.name][indices] = slab_logits(blood.float()).cpu().numpy()
+        # Drawn by softmax, so that an early wrong guess is not taught for good.
+        logits = suspects[case.folder.name]
+        return int(np.argmax(2 * logits + rng.gumbel(size=len(logits))))
 
-    sampler = Sampler(cases, np.random.default_rng([seed, first_step]), likeliest_slab)
+    sampler = Sampler(cases, rng, likeliest_slab)
     for step in range(first_step, steps):
         if step % SUSPECT_STEPS == 0:
             suspects.clear()

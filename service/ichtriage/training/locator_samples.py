@@ -68,6 +68,8 @@ class Sampler:
             [(c, i) for c, i in bleeding if not c.has_masks]
             + [(c, UNKNOWN) for c in cases if c.slice_labels[0, 0] == UNKNOWN]
         )
+        by_study = any(index == UNKNOWN for _, index in self.unmasked.slabs)
+        self.rivals = [c for c in cases if by_study and c.case.is_study and not c.case.ich]
         self.normal = Pool(normal)
         self.normal.weights *= [1 + min(c.blood_like_cm2[i], 2) for c, i in normal]
         self.canvases = Pool([(c, i) for c, i in normal if c.paintable[i]])
@@ -75,7 +77,8 @@ class Sampler:
     def batches(self) -> list[list[Sample]]:
         """One step's samples, in groups of one size."""
         whole = [self._unmasked() for _ in range(UNMASKED_WHOLE) if self.unmasked]
-        whole += [self._normal(WHOLE) for _ in range(NORMAL_WHOLE)]
+        whole += [self._rival() for _ in range(NORMAL_WHOLE - 1) if self.rivals]
+        whole += [self._normal(WHOLE) for _ in range(1 if self.rivals else NORMAL_WHOLE)]
         if not self.unmasked:
             whole += [self._masked(WHOLE)] if self.masked else []
             whole += [self._painted(WHOLE)] if self.canvases else []
@@ -99,6 +102,12 @@ class Sampler:
             index = self.likeliest_slab(case)
             return self._view(self._slabs(case, index), None, case.case.labels, WHOLE)
         return self._view(self._slabs(case, index), None, case.slice_labels[index], WHOLE)
+
+    def _rival(self) -> Sample:
+        """A normal study's most suspect slab. Without it, any level of the head could win."""
+        case = self.rivals[int(self.rng.integers(len(self.rivals)))]
+        empty = np.zeros((SIZE, SIZE), np.float32)
+        return self._view(self._slabs(case, self.likeliest_slab(case)), empty, NORMAL, WHOLE)
 
     def _masked(self, shape: tuple[int, int]) -> Sample:
         case, index = self.masked.slabs[self.masked.draw(self.rng)]

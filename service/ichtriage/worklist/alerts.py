@@ -5,7 +5,7 @@ from datetime import timedelta
 from enum import StrEnum
 
 from pydantic import BaseModel
-from sqlalchemy import ColumnElement, exists, func, select
+from sqlalchemy import bindparam, exists, func, select
 from sqlalchemy.orm import aliased
 
 from ichtriage.errors import ConflictError, NotFoundError
@@ -119,27 +119,30 @@ def _is_stale(tx: Transaction, alert: Alert, study: Study) -> bool:
     return not facts_of(study).model_stat or bool(tx.session.scalar(select(later_bleed)))
 
 
-def _due(tx: Transaction, destination: str) -> ColumnElement[bool]:
-    earlier = aliased(Alert)
-    # A dismissal must not overtake the alert that it withdraws.
-    behind_another = exists().where(
-        earlier.study_id == Alert.study_id,
-        earlier.destination == destination,
-        earlier.id < Alert.id,
-        earlier.due_at.is_not(None),
-    )
-    return (Alert.destination == destination) & (Alert.due_at <= tx.now) & ~behind_another
+_earlier = aliased(Alert)
+# A dismissal must not overtake the alert that it withdraws.
+_BEHIND_ANOTHER = exists().where(
+    _earlier.study_id == Alert.study_id,
+    _earlier.destination == Alert.destination,
+    _earlier.id < Alert.id,
+    _earlier.due_at.is_not(None),
+)
+_DUE = (
+    select(Alert)
+    .where(Alert.destination == bindparam("to"), Alert.due_at <= bindparam("now"), ~_BEHIND_ANOTHER)
+    .order_by(Alert.due_at)
+    .limit(1)
+)
 
 
 def any_due(tx: Transaction, destination: str) -> bool:
-    due = tx.session.scalar(select(Alert.id).where(_due(tx, destination)).limit(1))
-    return due is not None and not switches.is_paused(tx, destination)
+    is_due = tx.rows(_DUE, to=destination, now=tx.now)
+    return bool(is_due) and not switches.is_paused(tx, destination)
 
 
 def take_due(tx: Transaction, destination: str) -> tuple[Alert, Study] | None:
     """The oldest due alert, if it still holds; else it is put aside as stale."""
-    due = select(Alert).where(_due(tx, destination)).order_by(Alert.due_at).limit(1)
-    if (alert := tx.session.scalar(due)) is None:
+    if (alert := tx.session.scalar(_DUE, {"to": destination, "now": tx.now})) is None:
         return None
     study = tx.session.get(Study, alert.study_id, with_for_update=True)
     if study is None:

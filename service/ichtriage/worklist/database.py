@@ -1,14 +1,25 @@
 """Connections and transactions, on SQLite and on Postgres."""
 
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import IntEnum
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, func, make_url, select
+from sqlalchemy import (
+    URL,
+    Connection,
+    Engine,
+    Executable,
+    create_engine,
+    event,
+    exc,
+    func,
+    make_url,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session
 
@@ -76,6 +87,10 @@ class Transaction:
         # SQLite has one writer at a time already.
         if self.is_postgres:
             self.session.execute(select(func.pg_advisory_xact_lock(int(lock))))
+
+    def rows(self, query: Executable, **values: Any) -> Sequence[Any]:
+        """For queries that are built once and run often: it bypasses the ORM."""
+        return self.session.connection().execute(query, values).all()
 
     def upsert(self, table: type[Base]) -> postgresql.Insert | sqlite.Insert:
         return postgresql.insert(table) if self.is_postgres else sqlite.insert(table)

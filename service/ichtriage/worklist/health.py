@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any, Literal
 
-from sqlalchemy import delete, select
+from sqlalchemy import bindparam, delete, select
 
 from ichtriage.worklist.database import Transaction
 from ichtriage.worklist.tables import Heartbeat
@@ -15,6 +15,11 @@ Role = Literal["listener", "worker"]
 ROLES: tuple[Role, ...] = ("listener", "worker")
 BEAT_S = 2.0
 ALIVE_WITHIN = timedelta(seconds=8)
+_RECENT = (
+    select(Heartbeat.process, Heartbeat.problem, Heartbeat.facts)
+    .where(Heartbeat.role == bindparam("role"), Heartbeat.seen_at > bindparam("since"))
+    .order_by(Heartbeat.seen_at.desc())
+)
 
 
 def _process() -> str:
@@ -35,11 +40,9 @@ def forget_all(tx: Transaction) -> None:
     tx.session.execute(delete(Heartbeat))
 
 
-def alive(tx: Transaction, role: Role) -> Sequence[Heartbeat]:
-    recent = select(Heartbeat).where(
-        Heartbeat.role == role, Heartbeat.seen_at > tx.now - ALIVE_WITHIN
-    )
-    return tx.session.scalars(recent.order_by(Heartbeat.seen_at.desc())).all()
+def alive(tx: Transaction, role: Role) -> Sequence[Any]:
+    """Rows of `process`, `problem` and `facts`, the latest first."""
+    return tx.rows(_RECENT, role=role, since=tx.now - ALIVE_WITHIN)
 
 
 def problem_of(tx: Transaction, role: Role) -> str | None:
@@ -50,5 +53,5 @@ def problem_of(tx: Transaction, role: Role) -> str | None:
     return None if None in problems else problems[0]
 
 
-def is_on_this_host(heartbeat: Heartbeat) -> bool:
-    return heartbeat.process.rpartition(":")[0] == socket.gethostname()
+def runs_on_this_host(tx: Transaction, role: Role) -> bool:
+    return any(row.process.rpartition(":")[0] == socket.gethostname() for row in alive(tx, role))

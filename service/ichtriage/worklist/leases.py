@@ -50,7 +50,7 @@ _UPCOMING = (
 
 def upcoming(tx: Transaction) -> Sequence[Any]:
     """Rows of the unleased studies that are due, or soon will be."""
-    return tx.session.connection().execute(_UPCOMING, {"now": tx.now}).all()
+    return tx.rows(_UPCOMING, now=tx.now)
 
 
 def turn(due_at: datetime, image_count: int, attempts: int) -> tuple[bool, datetime]:

@@ -75,7 +75,7 @@ def page(
 ) -> tuple[list[tuple[int, int]], bool]:
     """The id and stamp of each study of a page in reading order, and whether more follow."""
     values = {"limit": limit + 1, **(_position(cursor) if cursor else {})}
-    rows = tx.session.connection().execute(_query(wanted, after_cursor=bool(cursor)), values).all()
+    rows = tx.rows(_query(wanted, after_cursor=bool(cursor)), **values)
     return [(row[0], row[1]) for row in rows[:limit]], len(rows) > limit
 
 

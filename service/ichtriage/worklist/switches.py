@@ -1,16 +1,17 @@
 """What an admin can turn on and off at once, for every process."""
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from ichtriage.errors import ConflictError
 from ichtriage.worklist.database import Transaction
 from ichtriage.worklist.tables import Switch
 
 SHADOW = "shadow"
+_ON = select(Switch.name).where(Switch.name == bindparam("name"), Switch.is_on)
 
 
 def _is_on(tx: Transaction, name: str) -> bool:
-    return bool(tx.session.scalar(select(Switch.is_on).where(Switch.name == name)))
+    return bool(tx.rows(_ON, name=name))
 
 
 def _set(tx: Transaction, name: str, is_on: bool) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import bindparam, select
 
 from ichtriage.errors import IchtriageError, NotFoundError
 from ichtriage.roles import Role
@@ -15,6 +15,8 @@ from ichtriage.worklist.database import Transaction
 from ichtriage.worklist.tables import Token
 
 PREFIX = "ich_"
+_VALID = Token.revoked_at.is_(None) & (Token.expires_at > bindparam("now"))
+_HOLDER = select(Token.name, Token.role).where(Token.sha256 == bindparam("sha256"), _VALID)
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,6 @@ class Caller:
 def _digest(token: str) -> str:
     # A token is 256 random bits, so a slow hash would add nothing.
     return hashlib.sha256(token.encode()).hexdigest()
-
-
-def _valid(tx: Transaction) -> ColumnElement[bool]:
-    return Token.revoked_at.is_(None) & (Token.expires_at > tx.now)
 
 
 def create(tx: Transaction, name: str, role: Role, lifetime: timedelta) -> str:
@@ -51,7 +49,7 @@ def create(tx: Transaction, name: str, role: Role, lifetime: timedelta) -> str:
 
 
 def revoke(tx: Transaction, name: str) -> None:
-    named = tx.session.scalars(select(Token).where(Token.name == name, _valid(tx))).all()
+    named = [token for token in valid(tx) if token.name == name]
     if not named:
         raise NotFoundError(f"no valid token is named {name!r}")
     for token in named:
@@ -60,10 +58,9 @@ def revoke(tx: Transaction, name: str) -> None:
 
 
 def valid(tx: Transaction) -> Sequence[Token]:
-    return tx.session.scalars(select(Token).where(_valid(tx)).order_by(Token.id)).all()
+    return tx.session.scalars(select(Token).where(_VALID).order_by(Token.id), {"now": tx.now}).all()
 
 
 def identify(tx: Transaction, token: str) -> Caller | None:
-    found = select(Token.name, Token.role).where(Token.sha256 == _digest(token), _valid(tx))
-    row = tx.session.execute(found).first()
-    return Caller(row.name, Role(row.role)) if row else None
+    rows = tx.rows(_HOLDER, sha256=_digest(token), now=tx.now)
+    return Caller(rows[0].name, Role(rows[0].role)) if rows else None
