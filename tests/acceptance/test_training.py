@@ -103,7 +103,7 @@ def test_the_locator_learns_from_study_labels_and_its_int8_onnx_agrees(prepared,
     (training, unseen), net = prepared, LocatorNet()
     net.load_state_dict(safetensors.torch.load(Bundle.open("open").read("locator.safetensors")))
     # It now misses every bleed. With nothing painted in, only the study labels can mend that.
-    net.blood.bias.data -= 8
+    net.blood.bias.data -= 10
     assert max(slab_logits(net.eval()(as_input(case))[0]).max() for case in unseen) < 0
     unpainted = [replace(case, paintable=np.zeros_like(case.paintable)) for case in training]
     fit_locator(net, unpainted, steps=15, **options(tmp_path))

@@ -13,9 +13,10 @@ from ichtriage.outcomes import statistics
 from ichtriage.training.cases import UNKNOWN
 from ichtriage.training.results import Result
 
-# A study has some thirty slabs, but its false alarms come in runs of neighbours, and a set's
-# normal slices include those beside a bleed. We take a study for seven independent slices.
-SLICES_A_STUDY = 7
+# Loose slices lack their neighbours, and include those beside a bleed. Scored that way, 3.8% of
+# CT-ICH's normal slices pass the threshold that 10% of its normal studies pass: a study is worth
+# about three. One more leaves a margin for older patients.
+SLICES_A_STUDY = 4
 MIN_NORMAL_SLICES = 300
 MIN_SUBTYPE_CASES = 10
 
