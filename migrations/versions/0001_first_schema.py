@@ -163,6 +163,25 @@ def upgrade() -> None:
         postgresql_where=sa.text("purged_at IS NULL"),
     )
     op.create_index(
+        "ix_studies_outcomes",
+        "studies",
+        [
+            "performed_at",
+            "is_prior",
+            "reason",
+            "status",
+            "scanner",
+            "score",
+            "bumped_at",
+            "stat_by_dicom",
+            "stat_by_order",
+            "report_ich",
+            "overread_ich",
+            "seconds_to_read",
+        ],
+        unique=False,
+    )
+    op.create_index(
         "ix_studies_overread",
         "studies",
         ["overread_asked_at"],
@@ -171,7 +190,6 @@ def upgrade() -> None:
         postgresql_where=sa.text("overread_asked_at IS NOT NULL"),
     )
     op.create_index(op.f("ix_studies_patient_id"), "studies", ["patient_id"], unique=False)
-    op.create_index(op.f("ix_studies_performed_at"), "studies", ["performed_at"], unique=False)
     op.create_index(
         "ix_studies_reading_order",
         "studies",

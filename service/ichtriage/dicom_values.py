@@ -1,14 +1,13 @@
 """The UIDs that we act on, and forgiving readers of attribute values."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import MutableSequence, Sequence
 from functools import cache
 from typing import Any
 
 from pydicom import Dataset, uid
 from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import RawDataElement
-from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag, Tag
 
 OUR_MANUFACTURER = "ichtriage"
@@ -69,7 +68,7 @@ def values(sources: Sequence[Dataset], keyword: str) -> list[Any]:
                 value = source[tag].value
             except Exception:  # pydicom converts on access, and raises whatever the converter does.
                 continue
-            several = isinstance(value, MultiValue | list)
+            several = isinstance(value, MutableSequence)
             found = list(value) if several else [] if value is None or value == "" else [value]
         if found:
             return found

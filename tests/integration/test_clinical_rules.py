@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
+from pydicom import Dataset
 from sqlalchemy import exc, text
 
 from ichtriage.triage import housekeeping
@@ -71,6 +72,12 @@ def test_setting_routine_before_a_positive_does_not_veto_it(site):
     images = tiny()
     site.post(site.receive(images), "priority", priority="routine", reason="can wait")
     assert site.study(site.judge(images, "positive")).priority == "stat"
+
+
+def test_the_priority_of_the_request_is_the_ordered_priority(site):
+    request = Dataset()
+    request.RequestedProcedurePriority = "HIGH"
+    assert site.study(site.add(RequestAttributesSequence=[request])).ordered_priority == "stat"
 
 
 def test_a_dismissal_leaves_an_ordered_stat(site):

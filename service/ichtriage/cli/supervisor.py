@@ -56,6 +56,9 @@ class _Child:
             stdin=subprocess.PIPE,
             start_new_session=True,
         )
+        if self.role == "api":
+            # A crowd of pollers must not take the cores from a study that is being scored.
+            os.setpriority(os.PRIO_PROCESS, self.process.pid, os.nice(0) + 5)
 
     def revive(self) -> None:
         now = time.monotonic()

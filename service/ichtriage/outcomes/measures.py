@@ -77,9 +77,9 @@ def _minutes_to_read(tx: Transaction, period: Period) -> tuple[NDArray[Any], NDA
     return (-1 - values[values < 0]) / 60, values[values >= 0] / 60
 
 
-def _share_bumped(groups: list[Any]) -> Estimate | None:
+def _bumped_of_routine(groups: list[Any]) -> tuple[int, int]:
     routine = [group for group in groups if not group.ordered_stat]
-    return proportion(sum(g.n for g in routine if g.bumped), sum(g.n for g in routine))
+    return sum(g.n for g in routine if g.bumped), sum(g.n for g in routine)
 
 
 def _groups(tx: Transaction, period: Period) -> list[Any]:
@@ -143,7 +143,7 @@ def outcomes(tx: Transaction, period: Period) -> Outcomes:
         end=period.end,
         studies=by_status.total(),
         by_status=by_status,
-        share_bumped=_share_bumped(groups),
+        share_bumped=proportion(*_bumped_of_routine(groups)),
         minutes_to_read_bumped=Spread.of(bumped),
         minutes_to_read_routine=Spread.of(routine),
         p_value=median_p_value(bumped, routine) if len(bumped) and len(routine) else None,
@@ -185,7 +185,8 @@ def open_groups(tx: Transaction) -> list[Any]:
 
 def stats(tx: Transaction, *, blinded: bool) -> Stats:
     groups, day = open_groups(tx), Period(tx.now - timedelta(days=1), tx.now)
-    share, (bumped, routine) = _share_bumped(_groups(tx, day)), _minutes_to_read(tx, day)
+    bumps, ordered_routine = _bumped_of_routine(_groups(tx, day))
+    bumped, routine = _minutes_to_read(tx, day)
     by_status = {status: sum(g.n for g in groups if g.status == status) for status in Status}
     return Stats(
         open=sum(group.n for group in groups),
@@ -196,7 +197,7 @@ def stats(tx: Transaction, *, blinded: bool) -> Stats:
         oldest_wait_s=max(
             ((tx.now - group.oldest).total_seconds() for group in groups), default=None
         ),
-        share_bumped=share.value if share and not blinded else None,
+        share_bumped=bumps / ordered_routine if ordered_routine and not blinded else None,
         seconds_to_verdict=None
         if blinded
         else Spread.of(_values(tx, Study.seconds_to_verdict, day.studies)),

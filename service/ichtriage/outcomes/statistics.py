@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import special
 
 Z_95 = 1.959964
 
@@ -24,6 +23,8 @@ class Estimate:
 
 def proportion(hits: int, total: int) -> Estimate | None:
     """With the exact interval of Clopper and Pearson. None when there are no cases."""
+    from scipy import special  # It costs 25 MB, which an API that only lists need not pay.
+
     if not total:
         return None
     low = special.betaincinv(hits, total - hits + 1, 0.025) if hits else 0.0

@@ -66,6 +66,12 @@ class Study(Base):
     __tablename__ = "studies"
     __table_args__ = (
         _where("ix_studies_reading_order", "rank IS NOT NULL", "rank", "performed_at", "id"),
+        # It holds all that the outcomes page counts, so that page never reads the wide rows.
+        Index(
+            "ix_studies_outcomes",
+            *("performed_at", "is_prior", "reason", "status", "scanner", "score", "bumped_at"),
+            *("stat_by_dicom", "stat_by_order", "report_ich", "overread_ich", "seconds_to_read"),
+        ),
         _where("ix_studies_due", "due_at IS NOT NULL", "due_at"),
         _where("ix_studies_claimed", "claim_lapses_at IS NOT NULL", "claim_lapses_at"),
         _where("ix_studies_remind", "remind_at IS NOT NULL", "remind_at"),
@@ -88,7 +94,7 @@ class Study(Base):
     scanner: Mapped[str]
     is_synthetic: Mapped[bool]
     is_prior: Mapped[bool]
-    performed_at: Mapped[datetime] = mapped_column(index=True)
+    performed_at: Mapped[datetime]
     received_at: Mapped[datetime]
     last_image_at: Mapped[datetime]
     image_count: Mapped[int] = mapped_column(default=0)
