@@ -236,9 +236,7 @@ def variety(service, material):
         images = studies.compressed(material.thick, syntax)
         report(name, by_storescu(service, material, images, 3, options=[option]))
     for name, images in (("32", material.thick), ("300", material.thin)):
-        instance = studies.enhanced(
-            studies.tagged(images, SliceThickness=images[0].get("SliceThickness", 5))
-        )
+        instance = studies.enhanced(images)
         report(
             f"one instance of {name} frames",
             by_storescu(service, material, instance, 2, options=["-R"]),

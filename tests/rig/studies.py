@@ -132,7 +132,7 @@ def enhanced(images, sop_class=uid.EnhancedCTImageStorage):
     instance.SharedFunctionalGroupsSequence = [
         _item(
             PixelMeasuresSequence=[
-                _item(PixelSpacing=first.PixelSpacing, SliceThickness=first.SliceThickness)
+                _item(PixelSpacing=first.PixelSpacing, SliceThickness=first.get("SliceThickness"))
             ],
             PlaneOrientationSequence=[_item(ImageOrientationPatient=first.ImageOrientationPatient)],
         )

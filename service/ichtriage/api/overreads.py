@@ -49,7 +49,9 @@ def queue(access: Overreader) -> Queue:
                 performed_at=study.performed_at,
                 slab_count=len(verdict.slab_frames),
             )
-            for study in tx.session.scalars(waiting.order_by(Study.overread_asked_at).limit(SHOWN))
+            for study in tx.session.scalars(
+                waiting.order_by(Study.overread_asked_at, Study.id).limit(SHOWN)
+            )
             if (verdict := views.standing_verdict(tx, study))
         ]
     return Queue(items=items)

@@ -26,6 +26,8 @@ class ReadAhead:
         # From an object store, it would fetch every file twice.
         if not isinstance(self._spool, FolderSpool):
             return False
+        if self._count >= MAX_FRAMES > len(keys):
+            self.forget()  # Mostly studies that another worker took.
         until = time.monotonic() + TURN_S
         for key in keys:
             if self._count >= MAX_FRAMES:
@@ -41,7 +43,9 @@ class ReadAhead:
         return False
 
     def frames_of(self, path: Path) -> Sequence[Frame]:
-        return self._frames.get(path.name) or read_frames(path)
+        frames = self._frames.pop(path.name, ())
+        self._count -= len(frames)
+        return frames or read_frames(path)
 
     def forget(self) -> None:
         self._frames, self._count = {}, 0
