@@ -2,11 +2,12 @@
 
 import random
 import subprocess
+from io import BytesIO
 
 import cv2
 import numpy as np
 import pytest
-from pydicom import uid
+from pydicom import dcmread, uid
 
 from tests.rig import studies
 from tests.rig.programs import dcmtk
@@ -38,6 +39,11 @@ def with_syntax(images, syntax):
     for image in images:
         image.file_meta.TransferSyntaxUID = syntax
     return images
+
+
+def implicit(images):
+    files = map(studies.encoded, with_syntax(images, uid.ImplicitVRLittleEndian))
+    return [dcmread(BytesIO(file)) for file in files]
 
 
 def numbered_wrongly(images):
@@ -77,7 +83,7 @@ def htj2k(images):
 
 
 LOSSLESS = {
-    "implicit": lambda s: with_syntax(s, uid.ImplicitVRLittleEndian),
+    "implicit": implicit,
     "deflated": lambda s: with_syntax(s, uid.DeflatedExplicitVRLittleEndian),
     "rle": lambda s: compressed(s, uid.RLELossless, encoding_plugin="gdcm"),
     "jpeg-ls": lambda s: compressed(s, uid.JPEGLSLossless),
