@@ -94,6 +94,11 @@ _COUNT_IN = (
 )
 
 
+def _instance_row(study_id: int, fields: dict[str, Any]) -> dict[str, Any]:
+    known = fields | {"study_id": study_id}
+    return {column.name: known[column.name] for column in _COLUMNS}
+
+
 def _index_ordinary(tx: Transaction, fields: dict[str, Any]) -> Indexed | None:
     """One more image of a study that is arriving, which is nearly every image, without the ORM."""
     connection = tx.session.connection()
@@ -102,7 +107,7 @@ def _index_ordinary(tx: Transaction, fields: dict[str, Any]) -> Indexed | None:
     ).first()
     if study is None:
         return None
-    row = {column.name: fields.get(column.name, study.id) for column in _COLUMNS}
+    row = _instance_row(study.id, fields)
     if not connection.execute(
         _ADD_IF_NEW, row, execution_options={"preserve_rowcount": True}
     ).rowcount:
@@ -139,7 +144,7 @@ def index_image(tx: Transaction, arrival: Arrival, spool_key: str) -> Indexed:
         raise StudyTooLargeError(f"a study may have {tx.settings.max_images_per_study} images")
     else:
         study.image_count += 1
-    instance = Instance(**{column.name: fields.get(column.name, study.id) for column in _COLUMNS})
+    instance = Instance(**_instance_row(study.id, fields))
     tx.session.add(instance)
     patients.reconcile(tx, study, instance, twin)
     study.purged_at, study.last_image_at = None, tx.now
