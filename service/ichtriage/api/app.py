@@ -21,10 +21,8 @@ from ichtriage.api.guard import Guard
 from ichtriage.api.slices import SliceDrawer
 from ichtriage.api.view_audit import ViewAudit
 from ichtriage.errors import ConflictError, IchtriageError, NotFoundError
-from ichtriage.intake.receiver import Receiver
 from ichtriage.logs import log
 from ichtriage.storage.spool import open_spool
-from ichtriage.storage.wakeup import open_wakeup
 from ichtriage.worklist.database import Database, DatabaseUnavailableError
 
 PAGES = Path(__file__).parents[1] / "web"
@@ -69,7 +67,7 @@ def create_app(database: Database) -> FastAPI:
     app.state.rendered = polling.RenderedStudies()
     app.state.view_audit = ViewAudit()
     app.state.drawer = SliceDrawer(spool)
-    app.state.receiver = Receiver(database, spool, open_wakeup(settings))
+    app.state.stow = stow.StowIntake(database, spool)
     for module in (polling, studies, overreads, figures, admin, stow, operations):
         app.include_router(module.router)
     app.add_exception_handler(IchtriageError, _refusal)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-import jwt
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
@@ -13,8 +12,6 @@ from ichtriage.worklist import tokens
 from ichtriage.worklist.database import Database, Transaction
 from ichtriage.worklist.tokens import Caller
 
-# Never a shared-secret algorithm: the issuer's public key would then sign tokens.
-ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "EdDSA"]
 VIEWERS = (Role.VIEWER, Role.READER, Role.ADMIN)
 
 _bearer = HTTPBearer(auto_error=False, description="From `ichtriage token create`, or from OIDC.")
@@ -27,9 +24,11 @@ def _unauthorised(cause: str) -> HTTPException:
 
 class Authenticator:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        url = settings.oidc_jwks_url
-        self._keys = jwt.PyJWKClient(str(url), timeout=5) if url else None
+        self._issuer = None
+        if settings.oidc_jwks_url:
+            from ichtriage.api.oidc import Issuer  # Its cryptography costs 9 MB.
+
+            self._issuer = Issuer(settings)
 
     def require(
         self, tx: Transaction, credentials: HTTPAuthorizationCredentials | None, *roles: Role
@@ -39,40 +38,13 @@ class Authenticator:
                 "send Authorization: Bearer TOKEN; `ichtriage token create` makes one"
             )
         token = credentials.credentials
-        is_ours = token.startswith(tokens.PREFIX) or self._keys is None
-        caller = tokens.identify(tx, token) if is_ours else self._from_oidc(token)
+        issuer = None if token.startswith(tokens.PREFIX) else self._issuer
+        caller = issuer.identify(token) if issuer else tokens.identify(tx, token)
         if caller is None:
             raise _unauthorised("the token is unknown, expired or revoked")
         if caller.role not in roles:
             raise HTTPException(403, f"this needs the role {' or '.join(roles)}")
         return caller
-
-    def _from_oidc(self, token: str) -> Caller | None:
-        assert self._keys is not None
-        try:
-            claims = jwt.decode(
-                token,
-                self._keys.get_signing_key_from_jwt(token),
-                algorithms=ALGORITHMS,
-                issuer=self._settings.oidc_issuer,
-                audience=self._settings.oidc_audience,
-                options={"require": ["exp", "sub"]},
-                leeway=30,
-            )
-        except jwt.PyJWKClientConnectionError:
-            raise HTTPException(503, "cannot fetch the OIDC issuer's keys") from None
-        except jwt.PyJWTError:
-            return None
-        path = self._settings.oidc_role_claim
-        granted: Any = claims
-        for key in [path] if path in claims else path.split("."):
-            granted = granted.get(key) if isinstance(granted, dict) else None
-        names = granted if isinstance(granted, list) else str(granted).split()
-        role = next((role for role in Role if role in names or f"ichtriage-{role}" in names), None)
-        if role is None:
-            raise HTTPException(403, f"the token's claim '{path}' names no role of ours")
-        # Stored names have no colon, so an issuer's user never passes for a token's holder.
-        return Caller(f"oidc:{claims.get('preferred_username') or claims['sub']}"[:128], role)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,125 @@
+"""Stores the parts of a STOW-RS request, through the same intake as C-STORE."""
+
+from contextlib import suppress
+from io import BytesIO
+
+from fastapi import HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
+from pydicom import Dataset, uid
+from pydicom.filereader import read_dataset
+from python_multipart.exceptions import MultipartParseError
+from python_multipart.multipart import MultipartParser, parse_options_header
+
+from ichtriage import limits
+from ichtriage.dicom_values import text
+from ichtriage.intake.identity import RefusedError, StoreStatus
+from ichtriage.intake.negotiation import can_take
+from ichtriage.intake.receiver import Delivery, Receiver
+from ichtriage.worklist import tallies
+from ichtriage.worklist.database import DatabaseUnavailableError
+
+# PS3.18 Table I.2-2.
+SYNTAX_NOT_SUPPORTED = 0xC122
+MAX_PARTS = 50_000
+
+
+class _Parts:
+    """Splits a multipart body as it streams in. Only unfinished and unstored parts are held."""
+
+    def __init__(self, boundary: bytes) -> None:
+        self.finished: list[BytesIO] = []
+        self.has_ended = False
+        self._part, self._count = BytesIO(), 0
+        self.parser = MultipartParser(
+            boundary,
+            {"on_part_data": self._add, "on_part_end": self._end_part, "on_end": self._end},
+        )
+
+    def _add(self, data: bytes, start: int, end: int) -> None:
+        self._part.write(memoryview(data)[start:end])
+        if self._part.tell() > limits.MAX_INSTANCE_BYTES:
+            raise HTTPException(
+                413, f"an instance may be {limits.MAX_INSTANCE_BYTES // limits.MIB} MiB"
+            )
+
+    def _end_part(self) -> None:
+        self._count += 1
+        if self._count > MAX_PARTS:
+            raise HTTPException(413, f"a request may hold {MAX_PARTS} instances")
+        self.finished.append(self._part)
+        self._part = BytesIO()
+
+    def _end(self) -> None:
+        self.has_ended = True
+
+
+def _file_meta(part: BytesIO) -> Dataset:
+    """Leaves `part` at the start of its data set."""
+    part.seek(128)
+    if part.read(4) == b"DICM":
+        with suppress(Exception):
+            return read_dataset(part, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    return Dataset()
+
+
+def _store(delivery: Delivery, part: BytesIO, study_uid: str | None) -> Dataset:
+    """The instance's item of the response, which has a Failure Reason if it was refused."""
+    meta, item = [_file_meta(part)], Dataset()
+    item.ReferencedSOPClassUID = sop_class = text(meta, "MediaStorageSOPClassUID")
+    item.ReferencedSOPInstanceUID = text(meta, "MediaStorageSOPInstanceUID")
+    if not (syntax := text(meta, "TransferSyntaxUID")):
+        item.FailureReason = int(StoreStatus.CANNOT_UNDERSTAND)
+    elif not can_take(sop_class, syntax):
+        item.FailureReason = SYNTAX_NOT_SUPPORTED
+    else:
+        try:
+            delivery.store(part, uid.UID(syntax), study_uid=study_uid)
+        except RefusedError as refusal:
+            item.FailureReason, item.ErrorComment = int(refusal.status), str(refusal)[:64]
+    return item
+
+
+def _finish(receiver: Receiver, delivery: Delivery) -> None:
+    delivery.finish()
+    with suppress(DatabaseUnavailableError), receiver.database.write() as tx:
+        tallies.note_senders(tx, dict(receiver.last_image_s))
+
+
+async def store_parts(
+    request: Request, receiver: Receiver, *, sender: str, study_uid: str | None
+) -> JSONResponse:
+    kind, options = parse_options_header(request.headers.get("content-type"))
+    is_dicom = options.get(b"type", b"application/dicom").lower() == b"application/dicom"
+    if kind.lower() != b"multipart/related" or not is_dicom or not options.get(b"boundary"):
+        raise HTTPException(
+            415, 'send multipart/related; type="application/dicom", with a boundary'
+        )
+    delivery, items = Delivery(receiver, sender=sender), []
+    try:
+        parts = _Parts(options[b"boundary"])
+        async for chunk in request.stream():
+            parts.parser.write(chunk)
+            while parts.finished:
+                items.append(
+                    await run_in_threadpool(_store, delivery, parts.finished.pop(0), study_uid)
+                )
+    except (MultipartParseError, ValueError):
+        raise HTTPException(400, "the multipart body is malformed") from None
+    finally:
+        await run_in_threadpool(_finish, receiver, delivery)
+    if not parts.has_ended or not items:
+        raise HTTPException(
+            400, f"the multipart body is empty or cut short, after {len(items)} parts"
+        )
+    stored = [item for item in items if "FailureReason" not in item]
+    failed = [item for item in items if "FailureReason" in item]
+    answer = Dataset()
+    answer.RetrieveURL = None
+    if stored:
+        answer.ReferencedSOPSequence = stored
+    if failed:
+        answer.FailedSOPSequence = failed
+    can_retry = any(item.FailureReason == StoreStatus.OUT_OF_RESOURCES for item in failed)
+    status = 200 if not failed else 503 if can_retry else 202 if stored else 409
+    return JSONResponse(answer.to_json_dict(), status, media_type="application/dicom+json")
