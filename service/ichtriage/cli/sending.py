@@ -13,6 +13,7 @@ from pynetdicom.association import Association
 from ichtriage.dicom_files import FoundStudy, identify
 from ichtriage.dicom_values import text
 from ichtriage.errors import IchtriageError
+from ichtriage.intake.reactor import poll_quickly
 
 MAX_CONTEXTS = 128
 
@@ -56,6 +57,7 @@ def _associate(peer: Peer, contexts: set[tuple[str, str]]) -> Association:
         )
         raise IchtriageError(f"{peer} {cause}")
     association.dul.socket.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[union-attr]
+    poll_quickly(association)
     return association
 
 

@@ -6,9 +6,8 @@ import threading
 from io import BytesIO
 from typing import Any, cast
 
-from pydicom import Dataset
+from pydicom.uid import UID
 from pynetdicom import AE, _config, evt
-from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.events import Event
 from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
 
@@ -46,10 +45,9 @@ class _Connection(RequestHandler):
         self.request.settimeout(settings.idle_timeout_s)
         self._delivery: Delivery | None = None
         association = self._create_association()
-        self._reactor = reactor = Reactor(association, self.request)
+        self._reactor = reactor = Reactor(association, self.request, self._store)
         association.bind(evt.EVT_REQUESTED, self._on_request)
         association.bind(evt.EVT_RELEASED, lambda _event: self._finish_delivery())
-        association.bind(evt.EVT_C_STORE, self._on_store)
         association.bind(evt.EVT_CONN_CLOSE, lambda _event: reactor.connection_closed())
         self.server.admit(reactor)
         try:
@@ -84,21 +82,17 @@ class _Connection(RequestHandler):
         called_stat = called in settings.stat_ae_titles
         self._delivery = Delivery(self.server.receiver, sender=calling, called_stat=called_stat)
 
-    def _on_store(self, event: Event) -> Dataset | int:
+    def _store(self, data_set: BytesIO, syntax: UID) -> tuple[int, str]:
         assert self._delivery is not None
-        data = cast(BytesIO, cast(C_STORE, event.request).DataSet)
-        data.seek(0)
         try:
-            self._delivery.store(data, event.context.transfer_syntax)
+            self._delivery.store(data_set, syntax)
         except RefusedError as refusal:
-            log.warning("image_refused", sender=event.assoc.requestor.ae_title, cause=str(refusal))
-            answer = Dataset()
-            answer.Status, answer.ErrorComment = int(refusal.status), str(refusal)[:64]
-            return answer
+            log.warning("image_refused", sender=self._delivery.sender, cause=str(refusal))
+            return refusal.status, str(refusal)
         except Exception as error:
             log.error("store_failed", **describe(error))
-            return int(StoreStatus.CANNOT_UNDERSTAND)
-        return int(StoreStatus.SUCCESS)
+            return StoreStatus.CANNOT_UNDERSTAND, ""
+        return StoreStatus.SUCCESS, ""
 
 
 class DicomServer(ThreadedAssociationServer):

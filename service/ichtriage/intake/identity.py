@@ -130,7 +130,7 @@ def is_ignored(header: Dataset) -> bool:
     return "DirectoryRecordSequence" in header or text(top, "Manufacturer") == OUR_MANUFACTURER
 
 
-def arrival_of(header: Dataset, *, sha256: str, called_stat: bool, site_zone: tzinfo) -> Arrival:
+def arrival_of(header: Dataset, *, called_stat: bool, site_zone: tzinfo) -> Arrival:
     top = [header]
     for keyword in ("StudyInstanceUID", "SOPInstanceUID"):
         if not text(top, keyword):
@@ -149,7 +149,6 @@ def arrival_of(header: Dataset, *, sha256: str, called_stat: bool, site_zone: tz
         patient_name=text(top, "PatientName"),
         accession_number=text(top, "AccessionNumber"),
         is_stat=called_stat or not priorities.isdisjoint({"STAT", "HIGH"}),
-        sha256=sha256,
         study_header=lambda: StudyHeader(
             description=text(top, "StudyDescription"),
             scanner=scanner_of(header),

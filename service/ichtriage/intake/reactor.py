@@ -13,18 +13,23 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from io import BytesIO
 from typing import Any
 
+from pydicom.uid import UID
 from pynetdicom.association import Association
-from pynetdicom.dimse_primitives import C_STORE
-from pynetdicom.service_class import StorageServiceClass
+from pynetdicom.pdu_primitives import P_DATA
 
 from ichtriage import limits
+from ichtriage.intake import dimse
 from ichtriage.logs import log
 
 IDLE_WAIT_S = 0.25
 # PS3.8 9.2: in these states only the peer has anything to say.
 WAITING_FOR_PEER = ("Sta2", "Sta6")
+
+Store = Callable[[BytesIO, UID], tuple[int, str]]
+"""From a data set and its transfer syntax, to a status and an Error Comment."""
 
 
 def acknowledge_at_once(connection: socket.socket) -> None:
@@ -32,6 +37,11 @@ def acknowledge_at_once(connection: socket.socket) -> None:
     if hasattr(socket, "TCP_QUICKACK"):
         with suppress(OSError):
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+
+
+def poll_quickly(association: Association) -> None:
+    """For an association that we asked for, where the sleeps would be a quarter of the time."""
+    association.dul._run_loop_delay = 0.0001
 
 
 class _Signalling(queue.Queue[Any]):
@@ -60,8 +70,9 @@ class _Checkpoint(threading.Event):
 class Reactor:
     """Rewires one accepted association, before it starts."""
 
-    def __init__(self, association: Association, connection: socket.socket) -> None:
-        self._association, self._connection = association, connection
+    def __init__(self, association: Association, connection: socket.socket, store: Store) -> None:
+        self._association, self._connection, self._store = association, connection, store
+        self._assembler = dimse.Assembler()
         self._message_bytes = 0
         self._is_serving = False
         self._heard_at = time.monotonic()
@@ -73,7 +84,7 @@ class Reactor:
         dul.socket.recv = self._recv
         dul.to_user_queue = _Signalling()
         internals._reactor_checkpoint = _Checkpoint(dul.to_user_queue.filled)
-        internals.dimse.msg_queue.put = self._serve
+        internals.dimse.receive_primitive = self._receive
 
     @property
     def idle_s(self) -> float:
@@ -121,23 +132,29 @@ class Reactor:
         del received[filled:]
         return received
 
-    def _serve(self, item: tuple[int | None, Any], *_: object, **__: object) -> None:
-        """Answer on the thread that read the request, which also holds back a hasty sender."""
-        context_id, request = item
-        if request is None:
-            return
-        internals: Any = self._association
-        self._message_bytes, self._is_serving = 0, True
-        # The other thread notes this only after it has sent its acceptance.
-        internals.is_established |= not internals._kill
+    def _receive(self, primitive: P_DATA) -> None:
         try:
-            context = internals._accepted_cx.get(context_id)
-            if isinstance(request, C_STORE) and context and request.is_valid_request:
-                StorageServiceClass(self._association).SCP(request, context)
-            elif context and request.is_valid_request and request.msg_type == "C-ECHO":
-                internals._serve_request(request, context_id)
-            else:
-                self.hang_up()
+            for context_id, fragment in primitive.presentation_data_value_list:
+                if request := self._assembler.add(context_id, fragment):
+                    self._serve(request)
+        except dimse.UnservedMessageError:
+            self.hang_up()
+
+    def _serve(self, request: dimse.Request) -> None:
+        """Answer on the thread that read the request, which also holds back a hasty sender."""
+        context = self._association._accepted_cx.get(request.context_id)
+        if context is None:
+            raise dimse.UnservedMessageError
+        self._message_bytes, self._is_serving = 0, True
+        try:
+            status, comment = 0, ""
+            if request.data_set is not None:
+                status, comment = self._store(request.data_set, context.transfer_syntax[0])
+            limit = self._association.dimse.maximum_pdu_size
+            for fragment in dimse.response(request, status, comment, limit):
+                answer = P_DATA()
+                answer.presentation_data_value_list.append((request.context_id, fragment))
+                self._dul.send_pdu(answer)
         finally:
             self._is_serving, self._heard_at = False, time.monotonic()
             self._dul._idle_timer.restart()

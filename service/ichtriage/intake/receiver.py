@@ -3,6 +3,7 @@
 import hashlib
 import struct
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -37,6 +38,7 @@ class Receiver:
 
     def __post_init__(self) -> None:
         self.last_image_s: dict[str, float] = {}
+        self.hashers = ThreadPoolExecutor(4)
 
     def hurry(self, study_id: int, delay: timedelta) -> None:
         # If this fails, the quiet timer that is already in the database still fires.
@@ -67,7 +69,7 @@ class Delivery:
     """What one association or request sends. It notices when the sender moves on."""
 
     def __init__(self, receiver: Receiver, *, sender: str, called_stat: bool = False) -> None:
-        self._receiver, self._sender, self._called_stat = receiver, sender, called_stat
+        self._receiver, self.sender, self._called_stat = receiver, sender, called_stat
         self._run: _Run | None = None
 
     def store(self, data: BytesIO, syntax: uid.UID, *, study_uid: str | None = None) -> None:
@@ -77,32 +79,31 @@ class Delivery:
         if identity.is_ignored(header):
             return
         with data.getbuffer()[start:] as body:
-            arrival = identity.arrival_of(
-                header,
-                sha256=hashlib.sha256(body).hexdigest(),
-                called_stat=self._called_stat,
-                site_zone=receiver.database.settings.timezone,
-            )
+            zone = receiver.database.settings.timezone
+            arrival = identity.arrival_of(header, called_stat=self._called_stat, site_zone=zone)
             if study_uid not in (None, arrival.study_instance_uid):
                 raise RefusedError(StoreStatus.DOES_NOT_MATCH_CLASS, "it is of another study")
             preamble = _preamble(text([header], "SOPClassUID"), arrival.sop_instance_uid, syntax)
             indexed = self._keep(arrival, preamble, body)
-        receiver.last_image_s[self._sender] = time.time()
+        receiver.last_image_s[self.sender] = time.time()
         if indexed.is_kept:
             self._follow(indexed, arrival.series_instance_uid)
 
     def _keep(self, arrival: arrivals.Arrival, preamble: bytes, body: memoryview) -> Indexed:
         receiver = self._receiver
         key = new_key(receiver.database.clock())
+        hashing = receiver.hashers.submit(hashlib.sha256, body)  # While the disk works.
         try:
             receiver.spool.put(key, [preamble, body])
         except OSError as error:
             receiver.problem = f"cannot store images: {error.strerror}"
             raise RefusedError(StoreStatus.OUT_OF_RESOURCES, str(error.strerror)) from error
+        finally:
+            sha256 = hashing.result().hexdigest()
         indexed = None
         try:
             with receiver.database.write() as tx:
-                indexed = arrivals.index_image(tx, arrival, key)
+                indexed = arrivals.index_image(tx, arrival, spool_key=key, sha256=sha256)
         except Exception as error:
             # A commit that went unanswered may have happened, so its bytes have to stay.
             if indexed is None:

@@ -37,7 +37,6 @@ class Arrival:
     patient_name: str
     accession_number: str
     is_stat: bool
-    sha256: str
     study_header: Callable[[], StudyHeader]
     """Read only for a study's first image."""
 
@@ -117,8 +116,8 @@ def _index_ordinary(tx: Transaction, fields: dict[str, Any]) -> Indexed | None:
     return Indexed(study.id, True, tx.now - study.last_image_at)
 
 
-def index_image(tx: Transaction, arrival: Arrival, spool_key: str) -> Indexed:
-    fields = {**vars(arrival), "spool_key": spool_key, "received_at": tx.now}
+def index_image(tx: Transaction, arrival: Arrival, *, spool_key: str, sha256: str) -> Indexed:
+    fields = {**vars(arrival), "spool_key": spool_key, "sha256": sha256, "received_at": tx.now}
     if indexed := _index_ordinary(tx, fields):
         return indexed
     study = tx.session.scalar(_STUDY, {"uid": arrival.study_instance_uid}) or _open(tx, arrival)
@@ -128,7 +127,7 @@ def index_image(tx: Transaction, arrival: Arrival, spool_key: str) -> Indexed:
         settle(tx, study)
     twin = tx.session.scalar(_SAME, {"study_id": study.id, **fields})
     silence = tx.now - study.last_image_at if study.image_count else None
-    if twin is not None and twin.sha256 == arrival.sha256:
+    if twin is not None and twin.sha256 == sha256:
         if twin.spool_key is not None:
             return Indexed(study.id, is_kept=False)
         twin.spool_key, study.purged_at, study.last_image_at = spool_key, None, tx.now

@@ -1,0 +1,92 @@
+"""Our C-STORE and C-ECHO messages, against pynetdicom's."""
+
+from io import BytesIO
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydicom import uid
+from pynetdicom import dimse_messages as theirs
+from pynetdicom.dimse_primitives import C_ECHO, C_FIND, C_STORE
+from pynetdicom.pdu_primitives import P_DATA
+
+from ichtriage.intake import dimse
+
+uids = st.from_regex(r"1(\.[1-9][0-9]{0,6}){1,7}", fullmatch=True)
+pdu_limits = st.just(0) | st.integers(8, 300)
+message_ids = st.integers(0, 65535)
+
+
+def fragments(message, primitive, max_pdu_bytes=0, **fields):
+    for name, value in fields.items():
+        setattr(primitive, name, value)
+    message.primitive_to_message(primitive)
+    pdus = message.encode_msg(3, max_pdu_bytes)
+    return [fragment for pdu in pdus for _, fragment in pdu.presentation_data_value_list]
+
+
+def store_fragments(data=b"data", max_pdu_bytes=0, message_id=1, instance="1.2"):
+    return fragments(
+        theirs.C_STORE_RQ(),
+        C_STORE(),
+        max_pdu_bytes,
+        MessageID=message_id,
+        AffectedSOPClassUID=uid.CTImageStorage,
+        AffectedSOPInstanceUID=instance,
+        DataSet=BytesIO(data),
+    )
+
+
+def assembled(pieces):
+    assembler = dimse.Assembler()
+    return [request for piece in pieces if (request := assembler.add(3, piece))]
+
+
+@given(st.lists(st.tuples(st.binary(min_size=1), pdu_limits, message_ids, uids), max_size=3))
+def test_requests_arrive_whole_however_they_are_cut(sent):
+    requests = assembled([piece for one in sent for piece in store_fragments(*one)])
+    assert [(r.data_set.read(), r.message_id, r.sop_instance_uid) for r in requests] == [
+        (data, message_id, instance) for data, _, message_id, instance in sent
+    ]
+
+
+@given(pdu_limits, message_ids, uids, st.sampled_from([0, 0xA700]), st.text("ab", max_size=80))
+def test_pynetdicom_reads_our_response(max_pdu_bytes, message_id, instance, status, comment):
+    (request,) = assembled(store_fragments(message_id=message_id, instance=instance))
+    message, finished = theirs.DIMSEMessage(), []
+    for fragment in dimse.response(request, status, comment, max_pdu_bytes):
+        assert not max_pdu_bytes or 5 + len(fragment) <= max_pdu_bytes
+        pdu = P_DATA()
+        pdu.presentation_data_value_list = [[3, fragment]]
+        finished.append(message.decode_msg(pdu))
+    assert finished.index(True) == len(finished) - 1
+    assert (
+        message.command_set.CommandGroupLength == len(message.encoded_command_set.getvalue()) - 12
+    )
+    answer = message.message_to_primitive()
+    assert isinstance(answer, C_STORE)
+    assert (answer.MessageIDBeingRespondedTo, answer.Status) == (message_id, status)
+    assert (answer.AffectedSOPInstanceUID, answer.ErrorComment or "") == (instance, comment[:64])
+
+
+def test_an_echo_needs_no_data_set():
+    echo = fragments(theirs.C_ECHO_RQ(), C_ECHO(), MessageID=7, AffectedSOPClassUID="1.2")
+    assert [(r.kind, r.data_set) for r in assembled(echo * 2)] == [(dimse.ECHO, None)] * 2
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [
+        pytest.param([b""], id="empty"),
+        pytest.param([b"\x03not a command"], id="corrupt"),
+        pytest.param(store_fragments()[1:], id="data with no command"),
+        pytest.param(store_fragments()[:1] * 2, id="a command in place of data"),
+        pytest.param(
+            fragments(theirs.C_FIND_RQ(), C_FIND(), MessageID=1, Identifier=BytesIO(b"ab")),
+            id="a query",
+        ),
+    ],
+)
+def test_anything_else_is_not_served(pieces):
+    with pytest.raises(dimse.UnservedMessageError):
+        assembled(pieces)
