@@ -10,11 +10,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 from ichtriage.imaging.headers import Frame
 from ichtriage.imaging.pixels import PixelReader, StoredPixels, read_plain
+from ichtriage.limits import MIB
 
 DECODE_TIMEOUT_S = 10
+MAX_AHEAD_BYTES = 128 * MIB
 
 
 def _or_none(read: Callable[..., StoredPixels], *arguments: object) -> StoredPixels | None:
@@ -77,6 +80,7 @@ class Decoder:
 
     def __init__(self, processes: int = 1, *, timeout_s: int = DECODE_TIMEOUT_S) -> None:
         self._children = [_Child(timeout_s) for _ in range(processes)]
+        self._ahead: dict[tuple[Path, int], StoredPixels] = {}
 
     def warm(self) -> None:
         for child in self._children:
@@ -86,10 +90,24 @@ class Decoder:
         for child in self._children:
             child.stop()
 
+    def decode_ahead(self, frame: Frame) -> bool:
+        """Keep a frame's pixels until `decode` asks for them, or newer ones need the room."""
+        (pixels,) = self.decode([frame])
+        if pixels is not None:
+            self._ahead[frame.path, frame.index] = pixels
+        while sum(kept.values.nbytes for kept in self._ahead.values()) > MAX_AHEAD_BYTES:
+            del self._ahead[next(iter(self._ahead))]
+        return pixels is not None
+
+    def forget(self) -> None:
+        self._ahead.clear()
+
     def decode(self, frames: Sequence[Frame]) -> Iterator[StoredPixels | None]:
         """Each frame's pixels, in order; None where it cannot be decoded."""
         reader = PixelReader()
-        waiting = deque(frame for frame in frames if frame.is_compressed)
+        waiting = deque(
+            f for f in frames if f.is_compressed and (f.path, f.index) not in self._ahead
+        )
         busy: deque[_Child] = deque()
 
         def employ(child: _Child) -> None:
@@ -101,7 +119,9 @@ class Decoder:
             for child in self._children:
                 employ(child)
             for frame in frames:
-                if frame.is_compressed:
+                if (frame.path, frame.index) in self._ahead:
+                    yield self._ahead.pop((frame.path, frame.index))
+                elif frame.is_compressed:
                     child = busy.popleft()
                     pixels = child.answer()
                     employ(child)

@@ -40,6 +40,9 @@ class Spool(Protocol):
     def free_bytes(self) -> int | None:
         """None if the store does not say."""
 
+    def in_place(self, key: str) -> Path | None:
+        """The stored file itself; None if reading it means fetching a copy."""
+
     @contextmanager
     def local(self, keys: Sequence[str]) -> Iterator[list[Path]]:
         """Files on this machine, for as long as the context lasts."""
@@ -98,9 +101,12 @@ class FolderSpool:
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.root).free
 
+    def in_place(self, key: str) -> Path:
+        return self.root / key
+
     @contextmanager
     def local(self, keys: Sequence[str]) -> Iterator[list[Path]]:
-        yield [self.root / key for key in keys]
+        yield list(map(self.in_place, keys))
 
 
 class ObjectSpool:
@@ -147,6 +153,9 @@ class ObjectSpool:
         return [f"{hour}/{n}" for n in self._names(f"{self._root}/{hour}") if n.endswith(".dcm")]
 
     def free_bytes(self) -> None:
+        return None
+
+    def in_place(self, key: str) -> None:
         return None
 
     @contextmanager

@@ -31,7 +31,9 @@ class ScoringJob:
     """Why the spool could not be read, if the last study could not."""
 
     def __post_init__(self) -> None:
-        self.read_ahead = ReadAhead(self.spool)
+        settings = self.database.settings
+        self._rules = SeriesRules(settings.include_series, settings.exclude_series)
+        self.read_ahead = ReadAhead(self.spool, self._rules, self.decoder)
 
     def run(self, lease: Lease) -> None:
         try:
@@ -61,10 +63,9 @@ class ScoringJob:
         )
 
     def _score(self, lease: Lease) -> tuple[Outcome, dict[str, float]]:
-        settings, started = self.database.settings, time.perf_counter()
-        rules = SeriesRules(settings.include_series, settings.exclude_series)
+        started = time.perf_counter()
         with self.spool.local(list(lease.spool_keys.values())) as paths:
-            images = read_study(paths, rules, self.decoder, self.read_ahead.frames_of)
+            images = read_study(paths, self._rules, self.decoder, self.read_ahead.frames_of)
         read = time.perf_counter()
         assessment = self.scorer.assess(images)
         outcome = _outcome(lease, assessment, dict(zip(paths, lease.spool_keys, strict=True)))

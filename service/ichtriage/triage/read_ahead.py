@@ -1,12 +1,15 @@
-"""Parses headers while their study is still arriving, so that scoring need not."""
+"""Parses headers and decodes frames while their study is still arriving, so that scoring need not."""
 
 import time
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from ichtriage.imaging.decoding import Decoder
 from ichtriage.imaging.headers import Frame, read_frames
-from ichtriage.storage.spool import FolderSpool, Spool
+from ichtriage.imaging.series_rules import SeriesRules
+from ichtriage.storage.spool import Spool
 
 MAX_FRAMES = 6000
 # A study may fall due at any moment, so each turn is short.
@@ -16,36 +19,42 @@ TURN_S = 0.02
 class ReadAhead:
     """Stored files never change, so nothing that is kept here goes out of date."""
 
-    def __init__(self, spool: Spool) -> None:
-        self._spool = spool
+    def __init__(self, spool: Spool, rules: SeriesRules, decoder: Decoder) -> None:
+        self._spool, self._rules, self._decoder = spool, rules, decoder
         self._frames: dict[str, Sequence[Frame]] = {}
-        self._count = 0
+        """By file name."""
+        self._undecoded: deque[Frame] = deque()
 
     def take_turn(self, keys: Sequence[str]) -> bool:
-        """Parse some that are new. True if more are left."""
-        # From an object store, it would fetch every file twice.
-        if not isinstance(self._spool, FolderSpool):
-            return False
-        if self._count >= MAX_FRAMES > len(keys):
+        """Work on some that are new. True if more may be left."""
+        room = MAX_FRAMES - sum(map(len, self._frames.values()))
+        if room <= 0 and len(keys) < MAX_FRAMES:
             self.forget()  # Mostly studies that another worker took.
         until = time.monotonic() + TURN_S
-        for key in keys:
-            if self._count >= MAX_FRAMES:
-                break
-            if key.rpartition("/")[2] not in self._frames:
+        for key in keys if room > 0 else ():
+            if key.rpartition("/")[2] not in self._frames and (path := self._spool.in_place(key)):
+                self._parse(path)
                 if time.monotonic() > until:
                     return True
-                path = self._spool.root / key
-                self._frames[path.name] = ()
-                with suppress(OSError):
-                    self._frames[path.name] = read_frames(path)
-                self._count += len(self._frames[path.name])
-        return False
+        while self._undecoded and time.monotonic() < until:
+            frame = self._undecoded.popleft()
+            is_unscored = frame.path.name in self._frames
+            if is_unscored and not self._decoder.decode_ahead(frame):
+                self._undecoded.clear()  # Its neighbours might each hang a decoder too.
+        return bool(self._undecoded)
+
+    def _parse(self, path: Path) -> None:
+        self._frames[path.name] = ()
+        with suppress(OSError):
+            self._frames[path.name] = frames = read_frames(path)
+            self._undecoded += (
+                f for f in frames if f.is_compressed and not self._rules.objection(f)
+            )
 
     def frames_of(self, path: Path) -> Sequence[Frame]:
-        frames = self._frames.pop(path.name, ())
-        self._count -= len(frames)
-        return frames or read_frames(path)
+        return self._frames.pop(path.name, ()) or read_frames(path)
 
     def forget(self) -> None:
-        self._frames, self._count = {}, 0
+        self._frames.clear()
+        self._undecoded.clear()
+        self._decoder.forget()
