@@ -19,6 +19,13 @@ from ichtriage.training.fingerprint import head_fingerprint
 from ichtriage.training.painting import blood_like, can_paint
 
 
+def _save(folder: Path, name: str, array: NDArray[Any]) -> None:
+    """Runs that share a cache, as the folds do, must never see half a file."""
+    partial = folder / f"{name}.{os.getpid()}.npy"
+    np.save(partial, array)
+    partial.replace(folder / f"{name}.npy")
+
+
 @dataclass(frozen=True, eq=False)
 class Prepared:
     """A case whose arrays are mapped from disk each time that they are asked for."""
@@ -36,9 +43,7 @@ class Prepared:
         return np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r"))
 
     def save(self, name: str, array: NDArray[Any]) -> None:
-        partial = self.folder / f"{name}.{os.getpid()}.npy"
-        np.save(partial, array)
-        partial.replace(self.folder / f"{name}.npy")
+        _save(self.folder, name, array)
 
     @property
     def head(self) -> Head:
@@ -60,8 +65,10 @@ def prepare(case: Case, cache: Path, decoder: Decoder) -> Prepared | Reason:
         arrays = {**vars(head), "masks": masks, "paintable": paintable, "bright_cm2": bright_cm2}
         for name, array in arrays.items():
             if array is not None:
-                np.save(folder / name, array)
-        done.write_text(head_fingerprint(head))
+                _save(folder, name, array)
+        partial = done.with_suffix(f".{os.getpid()}")
+        partial.write_text(head_fingerprint(head))
+        partial.replace(done)
     brain_cm2 = anatomy.area_cm2(np.load(folder / "brain.npy"))
     slice_labels = case.slice_labels
     if slice_labels is None:
