@@ -26,10 +26,13 @@ MEMBERS = 4
 MAX_SHIFT_PIXELS, MAX_TURN_DEGREES = 20, 15
 VALIDATION_SHARE = 0.15
 MAX_VALIDATION_STUDIES = 500
-VALIDATIONS = 6
+VALIDATIONS = 4
 PEAK_RATE = 0.06
 # With masks, a step takes many small blocks; without, a few whole studies.
-BLOCK, BLOCKS_A_STEP, STUDIES_A_STEP = (4, 128, 128), 12, 4
+BLOCK, BLOCKS_A_STEP, STUDIES_A_STEP = (3, 96, 96), 24, 4
+ALARM_CHECKS_A_STEP, ALARMS_A_STUDY, ALARM_SHARE = 0.3, 12, 0.7
+NOWHERE = np.empty((0, 3), np.intp)
+PAINTED_BLOCKS = (0, 2)
 
 
 def _volume(case: Prepared, name: str) -> Image:
@@ -64,20 +67,43 @@ def _view(rng: Generator, centre_yx: Sequence[float], side: int) -> Image:
     return view
 
 
+def _recalibrated(volume: Image, rng: Generator) -> Image:
+    """Shifted by a few HU, as on another scanner. Air and bone stay at the ends of the window."""
+    knots, shares = np.array([[0, 40, 102, 220, 255], [0, 0.6, 1, 0.8, 0]])
+    levels = np.interp(np.arange(256), knots, knots + shares * rng.normal(0, 8))
+    return np.asarray(levels.clip(0, 255).astype(np.uint8)[volume])
+
+
 def _study(case: Prepared, rng: Generator) -> Image:
     return _augmented(_volume(case, "input"), _view(rng, (SIZE / 2, SIZE / 2), SIZE), SIZE)
 
 
-def _block(case: Prepared, rng: Generator, *, paint: bool) -> tuple[Image, Image]:
+def _places(net: Cnn3d, case: Prepared) -> torch.Tensor:
+    device = next(net.parameters()).device
+    with torch.no_grad(), fast_precision(device):
+        places: torch.Tensor = net.eval()(_tensor([_volume(case, "input")], device)).float()
+    net.train()
+    return places
+
+
+def _false_alarms(net: Cnn3d, normal: Prepared) -> Image:
+    """The places that would decide this study. Blocks drawn evenly would seldom hold them."""
+    places = _places(net, normal)[0].cpu().numpy()
+    highest = np.unravel_index(np.argsort(places, axis=None)[-ALARMS_A_STUDY:], places.shape)
+    return np.column_stack(highest) * [1, FEATURE_STRIDE, FEATURE_STRIDE]
+
+
+def _block(case: Prepared, rng: Generator, places: Image, *, paint: bool) -> tuple[Image, Image]:
+    """A block about one of `places`, or anywhere if there is none, and its mask."""
     depth, side, _ = BLOCK
     centre = np.array([rng.integers(SHAPE[0]), *rng.integers(64, SIZE - 64, size=2)])
-    if case.case.ich and len(places := _blood_places(case)):
+    if len(places):
         centre = rng.choice(places)
     paint = paint and bool(case.paintable.any())
     if paint:
         slab = rng.choice(np.flatnonzero(case.paintable))
         centre[0] = round(slab / len(case.paintable) * (SHAPE[0] - 1))
-    first = np.clip(centre[0] - rng.integers(1, depth - 1), 0, SHAPE[0] - depth)
+    first = np.clip(centre[0] - depth // 2, 0, SHAPE[0] - depth)
     volume = np.array(_volume(case, "input")[first : first + depth])
     masks = np.array(_volume(case, "masks")[first : first + depth])
     if paint:
@@ -88,7 +114,7 @@ def _block(case: Prepared, rng: Generator, *, paint: bool) -> tuple[Image, Image
         if mask.any():
             centre[1:] = rng.choice(np.argwhere(mask))
     view = _view(rng, np.clip(centre[1:], 64, SIZE - 64).tolist(), side)
-    return _augmented(volume, view, side), _augmented(masks, view, side)
+    return _augmented(_recalibrated(volume, rng), view, side), _augmented(masks, view, side)
 
 
 def _tensor(volumes: Sequence[Image], device: torch.device) -> torch.Tensor:
@@ -96,7 +122,9 @@ def _tensor(volumes: Sequence[Image], device: torch.device) -> torch.Tensor:
     return batch.contiguous(memory_format=torch.channels_last_3d)
 
 
-def _loss(net: Cnn3d, classes: Sequence[Sequence[Prepared]], rng: Generator) -> torch.Tensor:
+def _loss(
+    net: Cnn3d, classes: Sequence[Sequence[Prepared]], alarms: dict[Prepared, Image], rng: Generator
+) -> torch.Tensor:
     device = next(net.parameters()).device
     with_masks = all(case.has_masks for cases in classes for case in cases)
     # Classes are drawn equally often, which the paper's 20 and 80 copies come close to.
@@ -109,7 +137,18 @@ def _loss(net: Cnn3d, classes: Sequence[Sequence[Prepared]], rng: Generator) -> 
             places = net(_tensor([_study(case, rng) for case in drawn], device)).float()
         labels = torch.tensor([float(case.case.ich) for case in drawn], device=device)
         return F.binary_cross_entropy_with_logits(study_logits(places), labels)
-    blocks = [_block(case, rng, paint=index == 0) for index, case in enumerate(drawn)]
+    if rng.random() < ALARM_CHECKS_A_STEP:
+        alarms[drawn[0]] = _false_alarms(net, drawn[0])
+
+    def places_of(case: Prepared) -> Image:
+        if case.case.ich:
+            return _blood_places(case)
+        return alarms.get(case, NOWHERE) if rng.random() < ALARM_SHARE else NOWHERE
+
+    blocks = [
+        _block(case, rng, places_of(case), paint=index in PAINTED_BLOCKS)
+        for index, case in enumerate(drawn)
+    ]
     with fast_precision(device):
         places = net(_tensor([volume for volume, _ in blocks], device)).float()
     share = F.avg_pool2d(_tensor([masks for _, masks in blocks], device)[:, 0], FEATURE_STRIDE)
@@ -120,11 +159,7 @@ def _loss(net: Cnn3d, classes: Sequence[Sequence[Prepared]], rng: Generator) -> 
 
 
 def _validation_auc(net: Cnn3d, cases: Sequence[Prepared]) -> float:
-    device = next(net.parameters()).device
-    net.eval()
-    with torch.no_grad():
-        scores = [study_logits(net(_tensor([_volume(c, "input")], device))).item() for c in cases]
-    net.train()
+    scores = [study_logits(_places(net, case)).item() for case in cases]
     return auc([case.case.ich for case in cases], scores).value
 
 
@@ -150,15 +185,16 @@ def fit_cnn3d(
         net.load_state_dict(state["net"])
         optimiser.load_state_dict(state["optimiser"])
     rng = np.random.default_rng([seed, state["step"]])
-    # A few studies validate noisily, so only checkpoints of the second half compete.
-    validate_at = set(np.linspace(steps / 2, steps, VALIDATIONS).round().tolist())
+    # A few studies validate noisily, so only checkpoints of the last sixth compete.
+    validate_at = set(np.linspace(steps * 5 / 6, steps, VALIDATIONS).round().tolist())
+    alarms: dict[Prepared, Image] = {}
     net.train()
     for step in range(state["step"] + 1, steps + 1):
         warm = min(1, step / (0.03 * steps))
         optimiser.param_groups[0]["lr"] = (
             PEAK_RATE * rate * warm * (0.51 + 0.49 * math.cos(math.pi * step / steps))
         )
-        torch.autograd.backward(_loss(net, classes, rng))
+        torch.autograd.backward(_loss(net, classes, alarms, rng))
         torch.nn.utils.clip_grad_norm_(net.parameters(), 2.0)
         optimiser.step()
         optimiser.zero_grad()
