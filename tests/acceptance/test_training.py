@@ -2,7 +2,9 @@
 
 import json
 import re
+import shutil
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
@@ -30,33 +32,16 @@ from ichtriage.training.kmc_fit import Examples, fit_kmc
 from ichtriage.training.kmc_search import detection_score
 from ichtriage.training.locator_fit import fit_locator, slab_logits
 from ichtriage.training.locator_net import LocatorNet
+from ichtriage.training.locator_samples import Sampler
 from ichtriage.training.results import Result
 from ichtriage.training.site_set import read_cases
 from ichtriage.training.splits import split_patients
-from tests.rig import studies
+from ichtriage.training.trainers import TRUNKS
 from tests.rig.service import run
+from tests.rig.studies import write_site
 
 pytestmark = pytest.mark.xdist_group("training")
 BRIEFLY = ["--steps", 2, "--cnn3d-steps", 1, "--kmc-effort", 0.002]
-
-
-def write_site(folder, seeds):
-    rows = ["path,ich"]
-    for seed in seeds:
-        centre = (28 * (-1) ** (seed // 2), seed % 7 * 4 - 12, 5)
-        images = studies.head(
-            seed % 2 and centre,
-            seed=seed,
-            radius_mm=22,
-            size=128,
-            thickness_mm=10,
-            AccessionNumber=f"00{seed}",
-            PatientID=f"P{seed}",
-        )
-        studies.save(images, folder / f"s{seed}")
-        rows.append(f"s{seed},{seed % 2}")
-    (folder / "labels.csv").write_text("\n".join(rows))
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -100,25 +85,58 @@ def disagreement(net, model, case):
     return float((slab_logits(exact) - slab_logits(served)).abs().max())
 
 
-def test_the_locator_learns_from_study_labels_and_its_int8_onnx_agrees(prepared, tmp_path):
-    (training, unseen), net = prepared, LocatorNet()
-    net.load_state_dict(safetensors.torch.load(Bundle.open("open").read("locator.safetensors")))
+def shipped(bundle_name, network):
+    net, bundle = LocatorNet(TRUNKS[network]()), Bundle.open(bundle_name)
+    net.load_state_dict(safetensors.torch.load(bundle.read(f"{network}.safetensors")))
+    return net.eval()
+
+
+@pytest.mark.parametrize(("network", "tolerance"), [("locator", 1), ("scout", 0.001)])
+def test_each_network_of_the_locator_learns_from_study_labels_and_its_onnx_agrees(
+    prepared, tmp_path, network, tolerance
+):
+    (training, unseen), net = prepared, shipped("open", network)
     # It now misses every bleed. With nothing painted in, only the study labels can mend that.
     net.blood.bias.data -= 10
-    assert max(slab_logits(net.eval()(as_input(case))[0]).max() for case in unseen) < 0
+    with torch.no_grad():
+        assert max(slab_logits(net(as_input(case))[0]).max() for case in unseen) < 0
     unpainted = [replace(case, paintable=np.zeros_like(case.paintable)) for case in training]
     fit_locator(net, unpainted, steps=15, **options(tmp_path))
     calibration = (locator_input(case.head, np.arange(15)) for case in training[:4])
-    model = Model(export.locator_onnx(net, calibration), 1)
-    assert all((locate(model, case.head).score > 0.5) == case.case.ich for case in unseen)
-    assert disagreement(net, model, unseen[0]) < 1
+    model = Model(
+        export.float_onnx(net) if network == "scout" else export.int8_onnx(net, calibration)
+    )
+    with ThreadPoolExecutor(1) as pool:
+        assert all((locate(case.head, pool, model).score > 0.5) == case.case.ich for case in unseen)
+    assert disagreement(net, model, unseen[0]) < tolerance
 
 
-def test_the_shipped_int8_locator_agrees_with_its_own_weights(prepared):
-    bundle, net = Bundle.open("default"), LocatorNet().eval()
-    net.load_state_dict(safetensors.torch.load(bundle.read("locator.safetensors")))
+@pytest.mark.parametrize(("network", "tolerance"), [("locator", 0.6), ("scout", 0.1)])
+def test_the_shipped_onnx_agrees_with_its_own_weights(prepared, network, tolerance):
     bleed = next(case for case in prepared[1] if case.case.ich)
-    assert disagreement(net, bundle.load_models(1)["locator"], bleed) < 0.6
+    model = Bundle.open("default").load_models()[network]
+    assert disagreement(shipped("default", network), model, bleed) < tolerance
+
+
+def test_the_scout_computes_the_same_when_it_learns_as_when_it_serves(prepared):
+    net, slabs = shipped("default", "scout"), as_input(prepared[1][0])[6:8]
+    with torch.no_grad():
+        served = net(slabs)[0]
+    torch.testing.assert_close(net(slabs)[0], served, atol=0.001, rtol=0)
+
+
+def test_whole_normal_slabs_come_from_where_the_whole_bleeds_do(prepared):
+    loose = [
+        replace(case, case=replace(case.case, is_study=False), slice_labels=labels)
+        for case in prepared[0]
+        for labels in [np.tile(case.case.labels, (15, 1))]
+    ]
+    normal_studies = [case for case in prepared[1] if not case.case.ich]
+    unpainted = [replace(c, paintable=np.zeros(15, bool)) for c in [*loose, *normal_studies]]
+    sampler = Sampler(unpainted, np.random.default_rng(0), None)
+    whole, crops = zip(*(sampler.batches() for _ in range(5)), strict=True)
+    assert {sample.is_of_study for batch in whole for sample in batch} == {False}
+    assert {sample.is_of_study for batch in crops for sample in batch} == {False, True}
 
 
 @pytest.mark.parametrize("name", ["default", "open"])
@@ -133,7 +151,7 @@ def test_cnn3d_learns_from_study_labels_and_its_onnx_agrees(prepared, tmp_path):
     training, unseen = prepared
     torch.manual_seed(0)
     ensemble = Cnn3dEnsemble([fit_cnn3d(Cnn3d(), training, steps=90, **options(tmp_path))])
-    model = Model(export.cnn3d_onnx(ensemble), 1)
+    model = Model(export.cnn3d_onnx(ensemble))
     scores = [cnn3d_score(model, case.head) for case in unseen]
     assert separation(unseen, scores) >= 0.9
     with torch.no_grad():
@@ -150,7 +168,7 @@ def test_kmc_learns_with_a_falling_error_and_its_onnx_agrees(prepared):
     assert all(np.diff(errors) < 1e-5) and errors[-1] < errors[0] / 4
     exact = detection_score(networks[0].outputs(Examples.of(unseen))[0])
     assert separation(unseen, exact) >= 0.9
-    model = Model(export.kmc_onnx(networks), 1)
+    model = Model(export.kmc_onnx(networks))
     assert [model(kmc_input(case.head))[0][0] for case in unseen] == pytest.approx(exact, abs=1e-4)
 
 
@@ -165,8 +183,8 @@ def test_a_stopped_run_goes_on_from_its_checkpoint(prepared, tmp_path, monkeypat
 
     given = options(tmp_path) | {"report": stop_once, "steps": 4}
     with pytest.raises(KeyboardInterrupt):
-        fit_locator(LocatorNet(), prepared[0], **given)
-    fit_locator(LocatorNet(), prepared[0], **given)
+        fit_locator(LocatorNet(TRUNKS["scout"]()), prepared[0], **given)
+    fit_locator(LocatorNet(TRUNKS["scout"]()), prepared[0], **given)
     assert steps == [1, 2, 3, 3, 4]
 
 
@@ -183,7 +201,9 @@ def test_a_hospital_trains_evaluates_and_calibrates(hospital, tmp_path):
     tuned, fresh = tmp_path / "tuned", write_site(tmp_path / "fresh", range(100, 110))
     run("train", hospital, "--from", "open", "--out", tuned, "--work", tmp_path / "work", *BRIEFLY)
     manifest = Bundle.open(tuned).manifest
-    assert [data.name for data in manifest.models["locator"].data] == ["CT-ICH", "site"]
+    assert [[data.name for data in net.data] for net in manifest.networks.values()][:2] == [
+        ["CT-ICH", "site"]
+    ] * 2
     assert list((tmp_path / "work").glob("*/kmc_curves.png"))
 
     run("evaluate", hospital, "--model", tuned, "--out", tmp_path / "report", "--prevalence", 0.05)
@@ -198,6 +218,21 @@ def test_a_hospital_trains_evaluates_and_calibrates(hospital, tmp_path):
     run("calibrate", fresh, "--model", "open", "--out", tmp_path / "set", "--specificity", 0.8)
     scored = run("score", fresh, "--json", "--model", tmp_path / "set").stdout.splitlines()
     assert [json.loads(line)["status"] for line in scored] == ["negative", "positive"] * 5
+
+
+def test_a_bundle_of_format_1_still_scores_and_trains(hospital, tmp_path):
+    old, tuned = tmp_path / "old", tmp_path / "tuned"
+    shutil.copytree(Bundle.open("open").folder, old, ignore=shutil.ignore_patterns("scout.*"))
+    fields = json.loads((old / "manifest.json").read_text()) | {"format": 1}
+    del fields["scout"], fields["files"]["scout.onnx"], fields["files"]["scout.safetensors"]
+    (old / "manifest.json").write_text(json.dumps(fields))
+    scored = run("score", hospital / "s1", hospital / "s2", "--json", "--model", old).stdout
+    assert [json.loads(line)["status"] for line in scored.splitlines()] == ["positive", "negative"]
+    briefly = ["--models", "locator", "--steps", 1, "--work", tmp_path / "work"]
+    run("train", hospital, "--from", old, "--out", tuned, *briefly)
+    manifest = Bundle.open(tuned).manifest
+    assert manifest.scout is None
+    assert manifest.models["locator"].steps == fields["models"]["locator"]["steps"] + 1
 
 
 def test_an_unassessed_bleed_counts_as_a_miss(tmp_path):

@@ -185,3 +185,23 @@ def store(port, images, **options):
         return [association.send_c_store(image).get("Status") for image in images]
     finally:
         association.release()
+
+
+def write_site(folder, seeds, *, size=128, thickness_mm=10):
+    """A labelled folder of generated studies. The odd seeds bleed."""
+    rows = ["path,ich"]
+    for seed in seeds:
+        centre = (28 * (-1) ** (seed // 2), seed % 7 * 4 - 12, 5)
+        images = head(
+            seed % 2 and centre,
+            seed=seed,
+            radius_mm=22,
+            size=size,
+            thickness_mm=thickness_mm,
+            AccessionNumber=f"00{seed}",
+            PatientID=f"P{seed}",
+        )
+        save(images, folder / f"s{seed}")
+        rows.append(f"s{seed},{seed % 2}")
+    (folder / "labels.csv").write_text("\n".join(rows))
+    return folder

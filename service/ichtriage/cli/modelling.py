@@ -38,7 +38,11 @@ def train(
     labels: Labels = None,
     start: Annotated[str | None, Option("--from", help="A bundle to start from.")] = None,
     models: Annotated[str, Option(help="Those not named come from --from.")] = "locator,cnn3d,kmc",
-    steps: Annotated[int, Option(min=1, help="Of the locator.")] = 1000,
+    steps: Annotated[int, Option(min=0, help="Of the locator. 0 keeps that of --from.")] = 1000,
+    scout_steps: Annotated[
+        int | None,
+        Option(min=0, help="Of the locator's scout.", show_default="--steps; 0 if --from has none"),
+    ] = None,
     rate: Annotated[
         float | None, Option(min=0, help="Scales step sizes.", show_default="1; 0.2 with --from")
     ] = None,
@@ -76,10 +80,22 @@ def train(
             raise IchtriageError(f"{validated_by} is not the JSON of `evaluate`") from None
         folds = [result for result in results if not result.trained_on]
     rate = rate if rate is not None else 0.2 if start else 1.0
-    recipe = pipeline.Recipe(
-        names, steps, rate, cnn3d_steps, kmc_effort, imagenet, seed, hold_out, fold, specificity
-    )
     first = Bundle.open(start) if start else None
+    if scout_steps is None:
+        scout_steps = 0 if first and not first.manifest.scout else steps
+    recipe = pipeline.Recipe(
+        models=names,
+        locator_steps=steps,
+        scout_steps=scout_steps,
+        locator_rate=rate,
+        cnn3d_steps=cnn3d_steps,
+        kmc_effort=kmc_effort,
+        imagenet=imagenet,
+        seed=seed,
+        hold_out=hold_out,
+        fold=fold,
+        specificity=specificity,
+    )
     cases = read_cases(data, labels, say)
     with progress() as task:
         bundle = pipeline.train(cases, pipeline.Run(recipe, out, work, first, folds, task, say))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from ichtriage.errors import IchtriageError
-from ichtriage.inference.manifest import Manifest, ModelName
+from ichtriage.inference.manifest import Manifest, NetworkName
 from ichtriage.resources import shipped
 
 MANIFEST = "manifest.json"
@@ -28,12 +28,12 @@ def usable_cpus() -> int:
 
 
 class Model:
-    def __init__(self, onnx: bytes, threads: int) -> None:
+    """A call uses one core. Slabs side by side scale better than one network over the cores."""
+
+    def __init__(self, onnx: bytes) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
+        options.intra_op_num_threads = 1
         options.log_severity_level = 3
-        # Three sessions and the listener share the cores, so none may spin while it waits.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
         wanted = ("CUDAExecutionProvider", "CPUExecutionProvider")
         providers = [name for name in wanted if name in onnxruntime.get_available_providers()]
         self._session = onnxruntime.InferenceSession(onnx, options, providers)
@@ -81,8 +81,8 @@ class Bundle:
             raise IchtriageError(f"{path} does not match the SHA-256 hash in its manifest")
         return content
 
-    def load_models(self, threads: int) -> dict[ModelName, Model]:
-        return {name: Model(self.read(f"{name}.onnx"), threads) for name in self.manifest.models}
+    def load_models(self) -> dict[NetworkName, Model]:
+        return {name: Model(self.read(f"{name}.onnx")) for name in self.manifest.networks}
 
 
 def shipped_bundles() -> dict[str, Path]:

@@ -1,7 +1,8 @@
 """Runs the locator over a head, and reads scores and a mask from its maps."""
 
+from concurrent.futures import Executor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import cv2
 import numpy as np
@@ -17,8 +18,12 @@ from ichtriage.inference.subtypes import Subtype
 TOP_CELLS = 24
 # Blood mostly spans slabs, and artefacts mostly do not. The cap lets a clear lone bleed through.
 NEIGHBOUR_WEIGHT, MAX_DISAGREEMENT = 0.35, 3.0
-BATCH = 3
+SECOND_LOOKS = 5
 STRIDE, MARGIN = 16, 4
+NO_BLOOD = -20.0
+
+Opinion = tuple[NDArray[np.float32], NDArray[np.float32]]
+"""A slab's logits of blood, and its subtypes' probabilities."""
 
 
 @dataclass(frozen=True)
@@ -61,13 +66,13 @@ class Location:
         return np.asarray((self.slab_scores[:, None] * self.subtypes_given_blood).max(axis=0))
 
 
-def _extent(head: Head, indices: NDArray[np.intp]) -> tuple[slice, slice]:
-    """The rows and columns that hold the head in these slabs, in whole cells of the network."""
-    wanted = np.asarray(head.brain[indices, ::2, ::2].any(axis=0))
-    for slab in head.grey[indices, ::4, ::4]:
-        # Fat is black here, so the largest piece is the skull and what it holds, without the rest.
-        count, pieces, stats, _ = cv2.connectedComponentsWithStats((slab > 0).view(np.uint8))
-        wanted |= pieces == (1 + stats[1:, cv2.CC_STAT_AREA].argmax() if count > 1 else 0)
+def _extent(head: Head, index: int) -> tuple[slice, slice]:
+    """The rows and columns that hold the head in this slab, in whole cells of the networks."""
+    # Fat is black here, so the largest piece is the skull and what it holds, without the rest.
+    solid = (head.grey[index, ::4, ::4] > 0).view(np.uint8)
+    count, pieces, stats, _ = cv2.connectedComponentsWithStats(solid)
+    largest = pieces == (1 + stats[1:, cv2.CC_STAT_AREA].argmax() if count > 1 else 0)
+    wanted = largest | head.brain[index, ::2, ::2]
 
     def span(covered: NDArray[np.bool_]) -> slice:
         first, last = 4 * np.flatnonzero(covered)[[0, -1]] + [-MARGIN, MARGIN]
@@ -76,15 +81,38 @@ def _extent(head: Head, indices: NDArray[np.intp]) -> tuple[slice, slice]:
     return span(np.asarray(wanted.any(axis=1))), span(np.asarray(wanted.any(axis=0)))
 
 
-def locate(model: Model, head: Head) -> Location:
-    blood = np.full((len(head.grey), SIZE // 2, SIZE // 2), -20, np.float32)
+def look(model: Model, head: Head, index: int, *, mirrored: bool = False) -> Opinion:
+    # The air around the head would cost a third of the time.
+    rows, columns = _extent(head, index)
+    slabs = locator_input(head, np.array([index]), rows, columns)
+    across = slice(None, None, -1 if mirrored else 1)
+    found, subtypes = model(slabs[..., across])
+    blood = np.full((SIZE // 2, SIZE // 2), NO_BLOOD, np.float32)
+    cells = slice(rows.start // 2, rows.stop // 2), slice(columns.start // 2, columns.stop // 2)
+    blood[cells] = found[0, 0, :, across]
+    return blood, subtypes[0]
+
+
+def locate(head: Head, pool: Executor, locator: Model, scout: Model | None = None) -> Location:
+    """The scout sees every slab, and the most suspect get two more opinions, which are averaged.
+
+    In a bundle with no scout, the other network sees every slab, once.
+    """
+    blood = np.full((len(head.grey), SIZE // 2, SIZE // 2), NO_BLOOD, np.float32)
     subtypes = np.zeros((len(head.grey), len(Subtype)), np.float32)
-    indices = np.arange(len(head.grey))[head.within_reach]
-    for batch in np.split(indices, range(BATCH, len(indices), BATCH)):
-        # The air around the head would cost a third of the time.
-        rows, columns = _extent(head, batch)
-        found, subtypes[batch] = model(locator_input(head, batch, rows, columns))
-        blood[batch, rows.start // 2 : rows.stop // 2, columns.start // 2 : columns.stop // 2] = (
-            found[:, 0]
-        )
+    indices = range(len(head.grey))[head.within_reach]
+    for index, opinion in zip(
+        indices, pool.map(partial(look, scout or locator, head), indices), strict=True
+    ):
+        blood[index], subtypes[index] = opinion
+    if scout is None:
+        return Location(blood, subtypes)
+
+    first = Location(blood, subtypes).slab_logits
+    suspects = sorted(indices, key=lambda index: -first[index])[:SECOND_LOOKS]
+    again = pool.map(partial(look, scout, head, mirrored=True), suspects)
+    other = pool.map(partial(look, locator, head), suspects)
+    for index, *opinions in zip(suspects, again, other, strict=True):
+        blood[index] = np.mean([blood[index], *(found for found, _ in opinions)], axis=0)
+        subtypes[index] = np.mean([subtypes[index], *(kinds for _, kinds in opinions)], axis=0)
     return Location(blood, subtypes)

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints
 from ichtriage.inference.subtypes import Subtype
 
 ModelName = Literal["cnn3d", "kmc", "locator"]
+# The locator is two networks: the one of that name, and the scout.
+NetworkName = Literal[ModelName, "scout"]
 Probability = Annotated[float, Field(ge=0, le=1)]
 FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
 
@@ -45,11 +47,13 @@ class Fusion(Frozen):
 
 
 class Manifest(Frozen):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
+    """Format 1 has no scout."""
     name: str
     files: dict[FileName, str]
     """SHA-256 of each file of the bundle."""
     models: dict[ModelName, ModelRecord]
+    scout: ModelRecord | None = None
     pretrained_terms: str | None = None
     threshold: Threshold
     papers_threshold: Threshold | None = None
@@ -58,12 +62,19 @@ class Manifest(Frozen):
     """On cases held out from training. Readers see only those above `MIN_SUBTYPE_AUC`."""
 
     @property
+    def networks(self) -> dict[NetworkName, ModelRecord]:
+        """Each has an ONNX file of its name."""
+        named: dict[NetworkName, ModelRecord] = {"scout": self.scout} if self.scout else {}
+        named.update(self.models.items())
+        return named
+
+    @property
     def shown_subtypes(self) -> list[Subtype]:
         return [subtype for subtype, auc in self.subtype_auc.items() if auc > MIN_SUBTYPE_AUC]
 
     @property
     def terms(self) -> list[str]:
-        data = {f"{d.name}: {d.terms}" for model in self.models.values() for d in model.data}
+        data = {f"{d.name}: {d.terms}" for net in self.networks.values() for d in net.data}
         start = [f"ImageNet weights: {self.pretrained_terms}"] if self.pretrained_terms else []
         return [*sorted(data), *start]
 

@@ -1,6 +1,7 @@
 """From a study's images to its verdict. The service, `score` and `evaluate` all come here."""
 
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -51,21 +52,27 @@ class Scorer:
         if decider == "papers" and bundle.manifest.papers_threshold is None:
             raise IchtriageError(f"the papers' models cannot decide: {bundle.folder} lacks them")
         self.bundle, self.decider = bundle, decider
-        self._models = bundle.load_models(threads or usable_cpus())
+        self._models = bundle.load_models()
+        self._pool = ThreadPoolExecutor(threads or usable_cpus())
 
     def warm(self) -> None:
         """Run each model once, so that the first study is as quick as the rest."""
         blank = np.zeros((8, SIZE, SIZE), np.uint8)
         head = Head(blank, blank[:, ::2, ::2] == 0, np.full(8, 5.0))
-        self.run_papers(head, self.locate(head).score)
+        self.start_papers(head).result()
+        self.locate(head)
 
     def locate(self, head: Head) -> Location:
-        return locate(self._models["locator"], head)
+        return locate(head, self._pool, self._models["locator"], self._models.get("scout"))
 
-    def run_papers(self, head: Head, locator: float) -> tuple[ModelScores, KmcDetail | None]:
+    def start_papers(self, head: Head) -> Future[tuple[ModelScores, KmcDetail | None]]:
+        """The papers' models take one core, while the locator's slabs share out the rest."""
+        return self._pool.submit(self._run_papers, head)
+
+    def _run_papers(self, head: Head) -> tuple[ModelScores, KmcDetail | None]:
         cnn3d = cnn3d_score(self._models["cnn3d"], head) if "cnn3d" in self._models else None
         kmc, detail = run_kmc(self._models["kmc"], head) if "kmc" in self._models else (None, None)
-        return ModelScores(cnn3d=cnn3d, kmc=kmc, locator=locator), detail
+        return ModelScores(cnn3d=cnn3d, kmc=kmc), detail
 
     def assess(self, images: StudyImages) -> Assessment:
         series = [_series_use(uid, account) for uid, account in sorted(images.series.items())]
@@ -76,12 +83,12 @@ class Scorer:
             return Assessment(triage, Detail(series=series))
 
         manifest = self.bundle.manifest
+        papers = self.start_papers(images.whole_head()) if reason is None else None
         located = [(scan, self.locate(scan.head)) for scan in images.scans]
         located.sort(key=lambda pair: -pair[1].score)
         scan, location = located[0]
-        scores, kmc = ModelScores(locator=location.score), None
-        if reason is None:
-            scores, kmc = self.run_papers(images.whole_head(), location.score)
+        scores, kmc = papers.result() if papers else (ModelScores(), None)
+        scores = scores.model_copy(update={"locator": location.score})
         decision = decide(scores, manifest, self.decider)
         positive = decision is not None and decision.is_positive
         if positive or reason is None:

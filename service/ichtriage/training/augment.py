@@ -8,6 +8,8 @@ from ichtriage.imaging.head import SIZE
 from ichtriage.inference.locator_input import WINDOW_TOP_HU
 from ichtriage.training.painting import Image, blur, clouds
 
+_GRID = np.meshgrid(*[np.arange(SIZE, dtype=np.float32)] * 2)
+
 
 def random_view(
     rng: Generator, centre_yx: tuple[float, float], shape: tuple[int, int], *, max_zoom: float
@@ -19,6 +21,16 @@ def random_view(
     view[0] *= rng.choice([-1, 1]) * rng.uniform(0.93, 1.07)
     view[:, 2] += np.array(shape[::-1]) / 2
     return view
+
+
+def invent_neighbour(rng: Generator, grey: Image) -> Image:
+    """A slice that might lie next to this one: a little larger or smaller, with its folds moved."""
+    growth = rng.normal(0, 0.025)
+    columns, rows = (
+        grid + (grid - SIZE / 2) * growth + 1.2 * clouds(rng, 6) + 1.2 * clouds(rng, 28)
+        for grid in _GRID
+    )
+    return cv2.remap(grey, columns, rows, cv2.INTER_LINEAR)
 
 
 def rescan(rng: Generator, hu: Image) -> Image:

@@ -23,7 +23,7 @@ from ichtriage.training.locator_net import LocatorNet, pooled_subtypes
 
 def _to_onnx(module: nn.Module, example: Tensor, *, any_size: bool = False) -> bytes:
     buffer = io.BytesIO()
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         # The newer exporter writes the paths of the training machine into the file.
         torch.onnx.export(
@@ -56,12 +56,15 @@ class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
         return next(({"input": batch} for batch in self._batches), None)
 
 
-def locator_onnx(net: LocatorNet, calibration: Iterable[NDArray[np.float32]]) -> bytes:
-    """The locator in int8, with its ranges measured on `calibration`."""
-    exact = _to_onnx(ServedLocator(net), torch.zeros(1, 3, 256, 256), any_size=True)
+def float_onnx(net: LocatorNet) -> bytes:
+    return _to_onnx(ServedLocator(net), torch.zeros(1, 3, 256, 256), any_size=True)
+
+
+def int8_onnx(net: LocatorNet, calibration: Iterable[NDArray[np.float32]]) -> bytes:
+    """With its ranges measured on `calibration`."""
     with tempfile.TemporaryDirectory() as folder:
         source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
-        source.write_bytes(exact)
+        source.write_bytes(float_onnx(net))
         logging.disable(logging.WARNING)
         try:
             quantization.quantize_static(

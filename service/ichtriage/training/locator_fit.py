@@ -20,7 +20,7 @@ from ichtriage.training.device import best_device, fast_precision
 from ichtriage.training.locator_net import LocatorNet, pooled_subtypes
 from ichtriage.training.locator_samples import Sample, Sampler
 
-TRUNK_RATE, HEAD_RATE = 6e-4, 3e-3
+HEAD_RATE = 3e-3
 # A study's slabs are scored again after this many steps.
 SUSPECT_STEPS = 10
 SETTLE_AFTER = 0.8
@@ -67,7 +67,7 @@ def fit_locator(
     trunk = set(net.trunk.parameters())
     optimiser = torch.optim.AdamW(
         [
-            {"params": [p for p in net.parameters() if p in trunk], "peak": TRUNK_RATE * rate},
+            {"params": [p for p in net.parameters() if p in trunk], "peak": net.trunk.RATE * rate},
             {"params": [p for p in net.parameters() if p not in trunk], "peak": HEAD_RATE * rate},
         ],
         weight_decay=0.05,

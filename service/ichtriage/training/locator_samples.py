@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -19,9 +19,12 @@ from ichtriage.training.painting import Image
 WHOLE, CROP = (224, 192), (128, 128)
 NORMAL = np.zeros(LABEL_COUNT, np.int8)
 # Samples a step. Whole slabs cost nearly three times as much as crops, which need a mask.
-UNMASKED_WHOLE, NORMAL_WHOLE = 3, 3
-MASKED_CROPS, PAINTED_CROPS, NORMAL_CROPS = 6, 3, 7
+UNMASKED_WHOLE, NORMAL_WHOLE = 3, 4
+MASKED_CROPS, PAINTED_CROPS, NORMAL_CROPS = 6, 5, 6
 HARD_NORMAL_BOOST = 12
+# The adults are all loose slices. Were they always alone, what the network learnt from them
+# would apply only to slabs that are alone.
+INVENTED_NEIGHBOURS_SHARE = 0.45
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Sample:
     mask: Image | None
     """Blood at stride 2, or None if it is known only that there is some."""
     labels: Labels
+    is_of_study: bool
     normal_index: int | None = None
 
 
@@ -42,6 +46,7 @@ class Pool:
         per_case = Counter(case.folder for case, _ in slabs)
         self.weights = np.array([per_case[case.folder] ** -case_power for case, _ in slabs], float)
         self.boost = np.ones(len(slabs))
+        self._is_of_study = np.array([case.case.is_study for case, _ in slabs])
         kinds = np.array([case.case.source.name for case, _ in slabs])
         for kind in set(kinds):
             self.weights[kinds == kind] /= self.weights[kinds == kind].sum()
@@ -49,8 +54,10 @@ class Pool:
     def __bool__(self) -> bool:
         return bool(self.slabs)
 
-    def draw(self, rng: Generator) -> int:
-        cumulative = np.cumsum(self.weights * self.boost)
+    def draw(self, rng: Generator, *, of_study: bool | None = None) -> int:
+        """From whole studies or from loose slices, if one is asked for and the pool has it."""
+        weights, wanted = self.weights * self.boost, self._is_of_study == of_study
+        cumulative = np.cumsum(weights * wanted if wanted.any() else weights)
         return int(np.searchsorted(cumulative, rng.random() * cumulative[-1]))
 
 
@@ -77,11 +84,14 @@ class Sampler:
     def batches(self) -> list[list[Sample]]:
         """One step's samples, in groups of one size."""
         whole = [self._unmasked() for _ in range(UNMASKED_WHOLE) if self.unmasked]
+        whole += [self._masked(WHOLE)] if self.masked else []
+        whole += [self._painted(WHOLE)] if self.canvases else []
+        # The scout sees a slab as a whole, and would learn that bleeds come from one source.
+        sources = self.rng.choice(
+            [s.is_of_study for s in whole], 1 if self.rivals else NORMAL_WHOLE
+        )
+        whole += [self._normal(WHOLE, of_study=of_study) for of_study in sources]
         whole += [self._rival() for _ in range(NORMAL_WHOLE - 1) if self.rivals]
-        whole += [self._normal(WHOLE) for _ in range(1 if self.rivals else NORMAL_WHOLE)]
-        if not self.unmasked:
-            whole += [self._masked(WHOLE)] if self.masked else []
-            whole += [self._painted(WHOLE)] if self.canvases else []
         crops = [self._masked(CROP) for _ in range(MASKED_CROPS) if self.masked]
         crops += [self._painted(CROP) for _ in range(PAINTED_CROPS) if self.canvases]
         crops += [self._normal(CROP) for _ in range(NORMAL_CROPS)]
@@ -100,29 +110,31 @@ class Sampler:
         if index == UNKNOWN:
             # Multiple-instance learning: the study's label goes to its most suspect slab.
             index = self.likeliest_slab(case)
-            return self._view(self._slabs(case, index), None, case.case.labels, WHOLE)
-        return self._view(self._slabs(case, index), None, case.slice_labels[index], WHOLE)
+            return self._view(case, self._slabs(case, index), None, case.case.labels, WHOLE)
+        return self._view(case, self._slabs(case, index), None, case.slice_labels[index], WHOLE)
 
     def _rival(self) -> Sample:
         """A normal study's most suspect slab. Without it, any level of the head could win."""
         case = self.rivals[int(self.rng.integers(len(self.rivals)))]
         empty = np.zeros((SIZE, SIZE), np.float32)
-        return self._view(self._slabs(case, self.likeliest_slab(case)), empty, NORMAL, WHOLE)
+        return self._view(case, self._slabs(case, self.likeliest_slab(case)), empty, NORMAL, WHOLE)
 
     def _masked(self, shape: tuple[int, int]) -> Sample:
         case, index = self.masked.slabs[self.masked.draw(self.rng)]
         mask = case.array("masks")[index].astype(np.float32) / 255
-        return self._view(self._slabs(case, index), mask, case.slice_labels[index], shape, mask)
+        return self._view(
+            case, self._slabs(case, index), mask, case.slice_labels[index], shape, mask
+        )
 
     def _painted(self, shape: tuple[int, int]) -> Sample:
         case, index = self.canvases.slabs[self.canvases.draw(self.rng)]
         slabs = self._slabs(case, index)
         hu, mask, subtype = painting.paint_bleed(self._canvas(case, index, slabs))
         labels = np.array([1, *(other is subtype for other in Subtype)], np.int8)
-        return self._view(self._repainted(slabs, hu), mask, labels, shape, mask)
+        return self._view(case, self._repainted(slabs, hu), mask, labels, shape, mask)
 
-    def _normal(self, shape: tuple[int, int]) -> Sample:
-        drawn = self.normal.draw(self.rng)
+    def _normal(self, shape: tuple[int, int], *, of_study: bool | None = None) -> Sample:
+        drawn = self.normal.draw(self.rng, of_study=of_study)
         case, index = self.normal.slabs[drawn]
         slabs = self._slabs(case, index)
         if case.paintable[index] and self.rng.random() < 0.15:
@@ -133,8 +145,8 @@ class Sampler:
         if self.rng.random() < 0.7:
             focus = painting.blood_like(slabs[..., 1], focus)
         focus = cv2.resize(focus.astype(np.float32), (SIZE, SIZE))
-        sample = self._view(slabs, np.zeros((SIZE, SIZE), np.float32), NORMAL, shape, focus)
-        return Sample(sample.slabs, sample.mask, NORMAL, drawn)
+        sample = self._view(case, slabs, np.zeros((SIZE, SIZE), np.float32), NORMAL, shape, focus)
+        return replace(sample, normal_index=drawn)
 
     def _canvas(self, case: Prepared, index: int, slabs: Image) -> painting.Canvas:
         return painting.Canvas(slabs[..., 1].copy(), case.array("brain")[index], self.rng)
@@ -151,12 +163,16 @@ class Sampler:
 
     def _slabs(self, case: Prepared, index: int) -> Image:
         grey = case.array("grey")
-        reach = int(self.rng.choice([-1, 0, 1], p=[0.43, 0.14, 0.43]))
+        if len(grey) == 1 and self.rng.random() < INVENTED_NEIGHBOURS_SHARE:
+            below, above = (augment.invent_neighbour(self.rng, grey[0]) for _ in range(2))
+            return to_hu(cv2.merge([below, grey[0], above]))
+        reach = int(self.rng.choice([-1, 0, 1], p=[0.39, 0.22, 0.39]))
         indices = np.clip([index - reach, index, index + reach], 0, len(grey) - 1)
         return to_hu(cv2.merge([grey[i] for i in indices]))
 
     def _view(
         self,
+        case: Prepared,
         slabs: Image,
         mask: Image | None,
         labels: Labels,
@@ -180,4 +196,4 @@ class Sampler:
             mask = cv2.resize(mask, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
             if not (mask > 0.2).any():
                 labels = NORMAL
-        return Sample(hu / WINDOW_TOP_HU, mask, labels)
+        return Sample(hu / WINDOW_TOP_HU, mask, labels, case.case.is_study)

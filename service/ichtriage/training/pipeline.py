@@ -16,6 +16,7 @@ from ichtriage.inference.manifest import (
     Manifest,
     ModelName,
     ModelRecord,
+    NetworkName,
     Threshold,
     TrainedOn,
 )
@@ -27,7 +28,6 @@ from ichtriage.training.cache import Prepared, prepare
 from ichtriage.training.cases import Case
 from ichtriage.training.fingerprint import KnownHeads, patient_fingerprint
 from ichtriage.training.fusion import try_fusion
-from ichtriage.training.locator_net import IMAGENET_TERMS
 from ichtriage.training.results import TRAINED_ON, Examination, Examiner, Result
 from ichtriage.training.splits import patient_folds, split_patients
 
@@ -42,6 +42,7 @@ SAME_SLICE_BITS = 8
 class Recipe:
     models: tuple[ModelName, ...]
     locator_steps: int
+    scout_steps: int
     locator_rate: float
     cnn3d_steps: int
     kmc_effort: float
@@ -66,7 +67,7 @@ class Run:
 def train(cases: Sequence[Case], run: Run) -> Bundle:
     require_new_folder(run.out)
     recipe = run.recipe
-    if "locator" not in recipe.models and run.start is None:
+    if not ("locator" in recipe.models and recipe.locator_steps) and run.start is None:
         raise IchtriageError("a bundle needs a locator: train one, or name a bundle with --from")
     training, held_out = _split(_without_test_cases(_prepare(cases, run), run), run)
     _require_both_classes(training, recipe)
@@ -87,11 +88,17 @@ def train(cases: Sequence[Case], run: Run) -> Bundle:
     job = trainers.Job(training, held_out, run.start, recipe.seed, work, run.task)
 
     files = files_of(run.start) if run.start else {}
-    records = dict(run.start.manifest.models) if run.start else {}
-    if "locator" in recipe.models:
-        steps, rate = recipe.locator_steps, recipe.locator_rate
-        files |= trainers.train_locator(job, steps=steps, rate=rate, imagenet=recipe.imagenet)
-        records["locator"] = _record(training, records.get("locator"), steps, recipe.seed)
+    records = run.start.manifest.networks if run.start else {}
+    pretrained_terms = [run.start.manifest.pretrained_terms] if run.start else []
+    planned: dict[NetworkName, int] = {"scout": recipe.scout_steps, "locator": recipe.locator_steps}
+    for name, steps in planned.items():
+        if "locator" in recipe.models and steps:
+            if recipe.imagenet and name not in records:
+                pretrained_terms.append(trainers.TRUNKS[name].TERMS)
+            files |= trainers.train_locator(
+                job, name, steps=steps, rate=recipe.locator_rate, imagenet=recipe.imagenet
+            )
+            records[name] = _record(training, records.get(name), steps, recipe.seed)
     if "cnn3d" in recipe.models:
         files |= trainers.train_cnn3d(job, steps=recipe.cnn3d_steps, rate=recipe.locator_rate)
         records["cnn3d"] = _record(
@@ -102,12 +109,12 @@ def train(cases: Sequence[Case], run: Run) -> Bundle:
         records["kmc"] = _record(job.studies, None, 0, recipe.seed)
     files[TRAINED_ON] = _trained_on(training, files.get(TRAINED_ON))
 
-    fresh_terms = IMAGENET_TERMS if recipe.imagenet else None
     manifest = Manifest(
         name=run.out.name,
         files={},
-        models=records,
-        pretrained_terms=run.start.manifest.pretrained_terms if run.start else fresh_terms,
+        models={name: records[name] for name in MODEL_NAMES if name in records},
+        scout=records.get("scout"),
+        pretrained_terms="; ".join(filter(None, pretrained_terms)) or None,
         threshold=Threshold(value=0.5, basis="not set"),
     )
     shutil.rmtree(work / "draft", ignore_errors=True)

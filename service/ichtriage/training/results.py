@@ -119,10 +119,10 @@ class Examination:
         assert not isinstance(read, Reason), "only DICOM studies are refused"
         head, true_masks = read
         scorer, result = self._begin(case, [head])
+        papers = scorer.start_papers(head) if case.is_study else None
         location = scorer.locate(head)
-        result.models = ModelScores(locator=location.score)
-        if case.is_study:
-            result.models, _ = scorer.run_papers(head, location.score)
+        scores = papers.result()[0] if papers else ModelScores()
+        result.models = scores.model_copy(update={"locator": location.score})
         if decision := decide(result.models, scorer.bundle.manifest, scorer.decider):
             result.score, result.positive = decision.score, decision.is_positive
         result.subtypes = location.subtypes.tolist()

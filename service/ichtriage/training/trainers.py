@@ -1,16 +1,18 @@
 """Trains each model from start to finish, and gives the files that a bundle keeps of it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import safetensors.torch
 import torch
+from numpy.typing import NDArray
 from torch import nn
 
 from ichtriage.inference.bundle import Bundle
 from ichtriage.inference.locator_input import locator_input
+from ichtriage.inference.manifest import NetworkName
 from ichtriage.training import export, kmc_report
 from ichtriage.training.cache import Prepared
 from ichtriage.training.checkpoint import Checkpoint
@@ -19,10 +21,12 @@ from ichtriage.training.cnn3d_net import Cnn3d, Cnn3dEnsemble
 from ichtriage.training.kmc_fit import MAX_STUDIES, NETWORK_COUNT, Examples, fit_kmc
 from ichtriage.training.locator_fit import fit_locator
 from ichtriage.training.locator_net import LocatorNet
+from ichtriage.training.trunks import EfficientNetB0, ResNet18, Trunk
 
 Task = Callable[[str, int], Callable[[int], None]]
 """Starts a progress bar with a title and a total, and gives the function that moves it."""
 
+TRUNKS: dict[NetworkName, type[Trunk]] = {"locator": ResNet18, "scout": EfficientNetB0}
 CALIBRATION_SLABS = 96
 
 
@@ -56,32 +60,36 @@ def _weights(net: nn.Module) -> bytes:
     )
 
 
-def train_locator(job: Job, *, steps: int, rate: float, imagenet: bool) -> dict[str, bytes]:
+def train_locator(
+    job: Job, name: NetworkName, *, steps: int, rate: float, imagenet: bool
+) -> dict[str, bytes]:
+    """Either network of the locator."""
     torch.manual_seed(job.seed)
-    net = LocatorNet()
-    if not job.resume_from_start(net, "locator.safetensors") and imagenet:
-        net.load_imagenet()
+    net = LocatorNet(TRUNKS[name]())
+    if not job.resume_from_start(net, f"{name}.safetensors") and imagenet:
+        net.trunk.load_imagenet()
     fit_locator(
         net,
         job.training,
         steps=steps,
         seed=job.seed,
         rate=rate,
-        checkpoint=Checkpoint(job.work / "locator.pt"),
-        report=job.task("Training locator", steps),
+        checkpoint=Checkpoint(job.work / f"{name}.pt"),
+        report=job.task(f"Training {name}", steps),
     )
+    # The scout's time goes to layers that int8 does not speed up.
+    onnx = export.float_onnx(net) if name == "scout" else export.int8_onnx(net, _calibration(job))
+    return {f"{name}.onnx": onnx, f"{name}.safetensors": _weights(net)}
+
+
+def _calibration(job: Job) -> Iterator[NDArray[np.float32]]:
     rng = np.random.default_rng(job.seed)
     # Half are bleeds, so that the ranges have room for them.
     bleeds = [case for case in job.training if case.case.ich]
-    pools = [bleeds, job.training] * (CALIBRATION_SLABS // 2)
-    drawn = [pool[int(rng.integers(len(pool)))] for pool in pools]
-    slabs = (
-        locator_input(
-            case.head, np.argsort(case.slice_labels[:, 0] + rng.random(len(case.brain_cm2)))[-1:]
-        )
-        for case in drawn
-    )
-    return {"locator.onnx": export.locator_onnx(net, slabs), "locator.safetensors": _weights(net)}
+    for pool in [bleeds, job.training] * (CALIBRATION_SLABS // 2):
+        case = pool[int(rng.integers(len(pool)))]
+        bleeding_first = case.slice_labels[:, 0] + rng.random(len(case.brain_cm2))
+        yield locator_input(case.head, np.argsort(bleeding_first)[-1:])
 
 
 def train_cnn3d(job: Job, *, steps: int, rate: float) -> dict[str, bytes]:

@@ -1,4 +1,4 @@
-"""Parses headers and decodes frames while their study is still arriving, so that scoring need not."""
+"""Parses headers and decodes frames while their study is arriving, so that scoring need not."""
 
 import time
 from collections import deque
