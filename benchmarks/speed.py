@@ -13,7 +13,7 @@ from statistics import median
 import numpy as np
 import psutil
 from dicomweb_client import DICOMwebClient
-from pydicom import uid
+from pydicom import dcmread, uid
 from tests.rig import studies
 from tests.rig.programs import dcmtk, wait_for
 from tests.rig.servers import Orthanc, Postgres, Redis, descendants
@@ -25,6 +25,7 @@ from benchmarks.population import populate
 from ichtriage import logs
 
 ROLES = ("listener", "worker", "api")
+PACED_IMAGES_A_SECOND = 25
 
 
 def row(measure, ours, baseline=""):
@@ -222,6 +223,17 @@ def million(service, material):
         row(name, f"{timed(lambda p=path: service.http.get(p).raise_for_status()):.2f} s")
 
 
+def send_paced(service, files):
+    """At the pace of a PACS on a hospital's network."""
+    images = list(map(dcmread, files))
+    association = studies.associate(service.settings.dicom_port, images)
+    started = time.perf_counter()
+    for number, image in enumerate(images):
+        time.sleep(max(started + number / PACED_IMAGES_A_SECOND - time.perf_counter(), 0))
+        assert association.send_c_store(image).Status == 0
+    association.release()
+
+
 def variety(service, material):
     def report(name, times):
         row(
@@ -235,6 +247,9 @@ def variety(service, material):
     ):
         images = studies.compressed(material.thick, syntax)
         report(name, by_storescu(service, material, images, 3, options=[option]))
+    accession, files = material.fresh(images)
+    paced = to_verdict(service, accession, lambda: send_paced(service, files))
+    report(f"{name}, at {PACED_IMAGES_A_SECOND} images a second", [paced])
     for name, images in (("32", material.thick), ("300", material.thin)):
         instance = studies.enhanced(images)
         report(
@@ -255,6 +270,7 @@ def variety(service, material):
     pictures = [f"{service.path(studies.uid_of(study))}/slices/{index}.png" for index in range(20)]
     each = median(timed(lambda p=p: service.http.get(p).raise_for_status()) for p in pictures)
     row("A slice picture", f"{1000 * each:.0f} ms")
+    row("The API's peak memory after STOW-RS and pictures", f"{peak_mb(service.child('api'))} MB")
     port, (_, files) = service.settings.dicom_port, material.fresh(material.thin)
     ours = timed(lambda: run("send", files[0].parent, "--port", port))
     service.settled()
@@ -298,6 +314,16 @@ def thousand(_service, material):
     )
 
 
+def learning(_service, material):
+    site = studies.write_site(material.folder / "site", range(40), size=256, thickness_mm=5)
+    seconds = timed(lambda: run("evaluate", site, "--out", material.folder / "evaluation"))
+    row("`evaluate`, 40 generated studies of 29 slices", f"{seconds:.0f} s")
+    options = ["--from", "default", "--models", "locator", "--work", material.folder / "work"]
+    tuned = material.folder / "tuned"
+    seconds = timed(lambda: run("train", site, *options, "--steps", 20, "--out", tuned))
+    row("`train`, 20 steps of each of the locator's networks on them", f"{seconds:.0f} s")
+
+
 def large(service, material):
     images = studies.head(True, size=512, thickness_mm=145 / 300)
     study = studies.as_new_study(images[:1] * 3000)
@@ -321,6 +347,7 @@ PARTS = {
         idle,
         variety,
         commands,
+        learning,
         large,
         recovery,
         million,
