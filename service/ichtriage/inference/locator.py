@@ -26,6 +26,20 @@ Opinion = tuple[NDArray[np.float32], NDArray[np.float32]]
 """A slab's logits of blood, and its subtypes' probabilities."""
 
 
+def _slab_logits(blood: NDArray[np.float32]) -> NDArray[np.float64]:
+    highest = np.sort(blood.reshape(len(blood), -1), axis=1)[:, -TOP_CELLS:]
+    return np.asarray(highest.mean(axis=1, dtype=np.float64))
+
+
+def _supported(own: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Each slab's logit, drawn a little toward its higher neighbour's if that is lower."""
+    if len(own) == 1:
+        return own
+    padded = np.pad(own, 1, constant_values=-np.inf)
+    neighbour = np.clip(np.maximum(padded[:-2], padded[2:]), own - MAX_DISAGREEMENT, own)
+    return np.asarray(own + NEIGHBOUR_WEIGHT * (neighbour - own))
+
+
 @dataclass(frozen=True)
 class Location:
     blood: NDArray[np.float32]
@@ -35,31 +49,19 @@ class Location:
 
     @cached_property
     def slab_logits(self) -> NDArray[np.float64]:
-        cells = self.blood.reshape(len(self.blood), -1)
-        highest = np.sort(cells, axis=1)[:, -TOP_CELLS:]
-        return np.asarray(highest.mean(axis=1, dtype=np.float64))
+        return _slab_logits(self.blood)
 
     @property
     def slab_scores(self) -> NDArray[np.float64]:
         return np.asarray(expit(self.slab_logits))
 
-    @cached_property
-    def _supported_logits(self) -> NDArray[np.float64]:
-        """Each slab's logit, drawn a little toward its higher neighbour's if that is lower."""
-        own = self.slab_logits
-        if len(own) == 1:
-            return own
-        padded = np.pad(own, 1, constant_values=-np.inf)
-        neighbour = np.clip(np.maximum(padded[:-2], padded[2:]), own - MAX_DISAGREEMENT, own)
-        return np.asarray(own + NEIGHBOUR_WEIGHT * (neighbour - own))
-
     @property
     def key_slab(self) -> int:
-        return int(self._supported_logits.argmax())
+        return int(_supported(self.slab_logits).argmax())
 
     @property
     def score(self) -> float:
-        return float(expit(self._supported_logits.max()))
+        return float(expit(_supported(self.slab_logits).max()))
 
     @property
     def subtypes(self) -> NDArray[np.float64]:
@@ -108,11 +110,16 @@ def locate(head: Head, pool: Executor, locator: Model, scout: Model | None = Non
     if scout is None:
         return Location(blood, subtypes)
 
-    first = Location(blood, subtypes).slab_logits
-    suspects = sorted(indices, key=lambda index: -first[index])[:SECOND_LOOKS]
-    again = pool.map(partial(look, scout, head, mirrored=True), suspects)
-    other = pool.map(partial(look, locator, head), suspects)
-    for index, *opinions in zip(suspects, again, other, strict=True):
-        blood[index] = np.mean([blood[index], *(found for found, _ in opinions)], axis=0)
-        subtypes[index] = np.mean([subtypes[index], *(kinds for _, kinds in opinions)], axis=0)
+    logits, unconfirmed = _slab_logits(blood), set(indices)
+    suspects = sorted(indices, key=lambda index: -logits[index])[:SECOND_LOOKS]
+    while suspects:
+        again = pool.map(partial(look, scout, head, mirrored=True), suspects)
+        other = pool.map(partial(look, locator, head), suspects)
+        for index, *opinions in zip(suspects, again, other, strict=True):
+            blood[index] = np.mean([blood[index], *(found for found, _ in opinions)], axis=0)
+            subtypes[index] = np.mean([subtypes[index], *(kinds for _, kinds in opinions)], axis=0)
+        logits[suspects] = _slab_logits(blood[suspects])
+        unconfirmed.difference_update(suspects)
+        # The scout's word alone must never decide a study.
+        suspects = list(unconfirmed & {int(_supported(logits).argmax())})
     return Location(blood, subtypes)
