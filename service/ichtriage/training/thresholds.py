@@ -13,9 +13,9 @@ from ichtriage.outcomes import statistics
 from ichtriage.training.cases import UNKNOWN
 from ichtriage.training.results import Result
 
-# Loose slices lack their neighbours, and include those beside a bleed. Scored that way, 3.8% of
-# CT-ICH's normal slices pass the threshold that 10% of its normal studies pass: a study is worth
-# about three. One more leaves a margin for older patients.
+# Loose slices lack their neighbours, and include those beside a bleed. Scored that way by the
+# ResNet alone, 3.8% of CT-ICH's normal slices pass the threshold that 10% of its normal studies
+# pass: a study is worth about three. One more leaves a margin for older patients.
 SLICES_A_STUDY = 4
 MIN_NORMAL_SLICES = 300
 MIN_SUBTYPE_CASES = 10

@@ -77,7 +77,7 @@ def train_locator(
         checkpoint=Checkpoint(job.work / f"{name}.pt"),
         report=job.task(f"Training {name}", steps),
     )
-    # The scout's time goes to layers that int8 does not speed up.
+    # In float, the scout is already about as quick as the other network is in int8.
     onnx = export.float_onnx(net) if name == "scout" else export.int8_onnx(net, _calibration(job))
     return {f"{name}.onnx": onnx, f"{name}.safetensors": _weights(net)}
 
