@@ -92,6 +92,11 @@ def number(sources: Sequence[Dataset], keyword: str, default: float = 0) -> floa
     return next(iter(numbers(sources, keyword)), default)
 
 
+def padded(value: str, pad: bytes = b"\0") -> bytes:
+    """Encoded to an even length (PS3.5 6.2): UIDs with a null, other text with a space."""
+    return value.encode("ascii", "replace") + pad * (len(value) % 2)
+
+
 def scanner_of(header: Dataset) -> str:
     keywords = ("Manufacturer", "ManufacturerModelName", "StationName")
     return " ".join(filter(None, (text([header], keyword) for keyword in keywords))) or "unknown"

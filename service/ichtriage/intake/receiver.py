@@ -13,7 +13,7 @@ from pydicom import uid
 from pynetdicom import PYNETDICOM_IMPLEMENTATION_UID
 
 from ichtriage import limits
-from ichtriage.dicom_values import text
+from ichtriage.dicom_values import padded, text
 from ichtriage.intake import identity
 from ichtriage.intake.identity import RefusedError, StoreStatus
 from ichtriage.logs import describe, log
@@ -60,7 +60,8 @@ class Receiver:
 
 @dataclass
 class _Run:
-    series: tuple[int, str]
+    study_id: int
+    series: tuple[str, str]
     silence: timedelta | None
     images: int = 0
 
@@ -87,7 +88,7 @@ class Delivery:
             indexed = self._keep(arrival, preamble, body)
         receiver.last_image_s[self.sender] = time.time()
         if indexed.is_kept:
-            self._follow(indexed, arrival.series_instance_uid)
+            self._follow(indexed, arrival.series)
 
     def _keep(self, arrival: arrivals.Arrival, preamble: bytes, body: memoryview) -> Indexed:
         receiver = self._receiver
@@ -100,10 +101,14 @@ class Delivery:
             raise RefusedError(StoreStatus.OUT_OF_RESOURCES, str(error.strerror)) from error
         finally:
             sha256 = hashing.result().hexdigest()
-        indexed = None
+        indexed, stored = None, arrivals.Stored(key, sha256)
         try:
-            with receiver.database.write() as tx:
-                indexed = arrivals.index_image(tx, arrival, spool_key=key, sha256=sha256)
+            if self._run and self._run.series == arrival.series:
+                with receiver.database.write_plainly() as plain:
+                    indexed = arrivals.index_next(plain, arrival, stored)
+            if indexed is None:
+                with receiver.database.write() as tx:
+                    indexed = arrivals.index_image(tx, arrival, stored)
         except Exception as error:
             # A commit that went unanswered may have happened, so its bytes have to stay.
             if indexed is None:
@@ -122,11 +127,10 @@ class Delivery:
         with suppress(OSError):
             self._receiver.spool.remove([key])
 
-    def _follow(self, indexed: Indexed, series_uid: str) -> None:
-        series = indexed.study_id, series_uid
+    def _follow(self, indexed: Indexed, series: tuple[str, str]) -> None:
         if self._run is None or self._run.series != series:
             self.finish()
-            self._run = _Run(series, indexed.silence)
+            self._run = _Run(indexed.study_id, series, indexed.silence)
         self._run.images += 1
         if self._run.images == FULL_RUN:
             self._receiver.wakeup.ring(indexed.study_id)  # A worker can read ahead meanwhile.
@@ -142,7 +146,7 @@ class Delivery:
         trickle = run.silence is not None and run.silence < self._receiver.database.settings.quiet
         if run.silence is not None and trickle and run.images < FULL_RUN:
             delay = max(MIN_DELAY, 2 * run.silence)
-        self._receiver.hurry(run.series[0], delay)
+        self._receiver.hurry(run.study_id, delay)
 
 
 def _preamble(sop_class: str, sop_instance: str, syntax: uid.UID) -> bytes:
@@ -150,6 +154,6 @@ def _preamble(sop_class: str, sop_instance: str, syntax: uid.UID) -> bytes:
     uids = {0x02: sop_class, 0x03: sop_instance, 0x10: syntax, 0x12: PYNETDICOM_IMPLEMENTATION_UID}
     group = struct.pack("<HH2s2xI2s", 2, 0x01, b"OB", 2, b"\0\1")
     for element, value in uids.items():
-        padded = value.encode("ascii", "replace") + bytes(len(value) % 2)
-        group += struct.pack("<HH2sH", 2, element, b"UI", len(padded)) + padded
+        encoded = padded(value)
+        group += struct.pack("<HH2sH", 2, element, b"UI", len(encoded)) + encoded
     return struct.pack("<128x4sHH2sHI", b"DICM", 2, 0x00, b"UL", 4, len(group)) + group

@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, case, insert, literal_column, select, update
 from ichtriage.errors import IchtriageError
 from ichtriage.inference.verdict import Status
 from ichtriage.worklist import orders, patients
-from ichtriage.worklist.database import Lock, Transaction
+from ichtriage.worklist.database import Lock, PlainTransaction, Transaction
 from ichtriage.worklist.priority import performed_time
 from ichtriage.worklist.standing import settle
 from ichtriage.worklist.tables import Instance, Study, UtcTime
@@ -40,6 +40,16 @@ class Arrival:
     study_header: Callable[[], StudyHeader]
     """Read only for a study's first image."""
 
+    @property
+    def series(self) -> tuple[str, str]:
+        return self.study_instance_uid, self.series_instance_uid
+
+
+@dataclass(frozen=True)
+class Stored:
+    spool_key: str
+    sha256: str
+
 
 @dataclass(frozen=True)
 class Indexed:
@@ -47,7 +57,7 @@ class Indexed:
     is_kept: bool
     """False when the very same image is stored already."""
     silence: timedelta | None = None
-    """How long since the study's last image; None for its first."""
+    """How long since the study's last image; None for its first, and from `index_next`."""
 
 
 # A negative cannot speak for images that it has not seen. A positive stands.
@@ -61,27 +71,18 @@ _SAME = select(Instance).where(
     Instance.retired_at.is_(None),
 )
 
-
-_ORDINARY = (
-    select(Study.id, Study.last_image_at)
+# What `index_image` does to a study when nothing else is called for.
+_COUNT_IN = (
+    update(Study)
     .where(
-        Study.study_instance_uid == bindparam("study_instance_uid"),
-        Study.image_patient_id == bindparam("patient_id"),
-        Study.accession_number == bindparam("accession_number"),
+        Study.study_instance_uid == bindparam("uid"),
+        Study.image_patient_id == bindparam("patient"),
+        Study.accession_number == bindparam("accession"),
         Study.stat_by_dicom >= bindparam("is_stat"),
         Study.image_count < bindparam("max_images"),
         Study.status.in_([literal_column(f"'{status}'") for status in _OUTLAST_NEW_IMAGES]),
         ~Study.patient_conflict,
     )
-    .with_for_update()
-)
-_COLUMNS = [c for c in Instance.__table__.columns if c.name not in ("id", "retired_at")]
-_ADD_IF_NEW = insert(Instance).from_select(
-    _COLUMNS, select(*(bindparam(c.name, type_=c.type) for c in _COLUMNS)).where(~_SAME.exists())
-)
-_COUNT_IN = (
-    update(Study)
-    .where(Study.id == bindparam("study_id"))
     .values(
         image_count=Study.image_count + 1,
         revision=Study.revision + 1,
@@ -90,47 +91,59 @@ _COUNT_IN = (
         last_image_at=bindparam("arrived_at"),
         due_at=case((Study.is_urgent, Study.due_at), else_=bindparam("quiet_at", type_=UtcTime)),
     )
+    .returning(Study.id)
+)
+_COLUMNS = [c for c in Instance.__table__.columns if c.name not in ("id", "retired_at")]
+_ADD_IF_NEW = (
+    insert(Instance)
+    .from_select(
+        _COLUMNS,
+        select(*(bindparam(c.name, type_=c.type) for c in _COLUMNS)).where(~_SAME.exists()),
+    )
+    .execution_options(preserve_rowcount=True)
 )
 
 
-def _instance_row(study_id: int, fields: dict[str, Any]) -> dict[str, Any]:
-    known = fields | {"study_id": study_id}
+def _instance_row(study_id: int, arrival: Arrival, stored: Stored, now: datetime) -> dict[str, Any]:
+    known = {**vars(arrival), **vars(stored), "study_id": study_id, "received_at": now}
     return {column.name: known[column.name] for column in _COLUMNS}
 
 
-def _index_ordinary(tx: Transaction, fields: dict[str, Any]) -> Indexed | None:
-    """One more image of a study that is arriving, which is nearly every image, without the ORM."""
-    connection = tx.session.connection()
-    study = connection.execute(
-        _ORDINARY, fields | {"max_images": tx.settings.max_images_per_study}
-    ).first()
-    if study is None:
-        return None
-    row = _instance_row(study.id, fields)
-    if not connection.execute(
-        _ADD_IF_NEW, row, execution_options={"preserve_rowcount": True}
-    ).rowcount:
-        return None
-    times = {"arrived_at": tx.now, "quiet_at": tx.now + tx.settings.quiet}
-    connection.execute(_COUNT_IN, {"study_id": study.id, **times})
-    return Indexed(study.id, True, tx.now - study.last_image_at)
+def index_next(tx: PlainTransaction, arrival: Arrival, stored: Stored) -> Indexed | None:
+    """One more image of a series that is arriving, which is nearly every image.
+
+    None, with nothing changed, if there is more to it than that: `index_image` takes any image.
+    """
+    facts = {
+        "uid": arrival.study_instance_uid,
+        "patient": arrival.patient_id,
+        "accession": arrival.accession_number,
+        "is_stat": arrival.is_stat,
+        "max_images": tx.settings.max_images_per_study,
+        "arrived_at": tx.now,
+        "quiet_at": tx.now + tx.settings.quiet,
+    }
+    if study_id := tx.connection.scalar(_COUNT_IN, facts):
+        row = _instance_row(study_id, arrival, stored, tx.now)
+        if tx.connection.execute(_ADD_IF_NEW, row).rowcount:
+            return Indexed(study_id, is_kept=True)
+    tx.connection.rollback()
+    return None
 
 
-def index_image(tx: Transaction, arrival: Arrival, *, spool_key: str, sha256: str) -> Indexed:
-    fields = {**vars(arrival), "spool_key": spool_key, "sha256": sha256, "received_at": tx.now}
-    if indexed := _index_ordinary(tx, fields):
-        return indexed
+def index_image(tx: Transaction, arrival: Arrival, stored: Stored) -> Indexed:
     study = tx.session.scalar(_STUDY, {"uid": arrival.study_instance_uid}) or _open(tx, arrival)
     if arrival.is_stat and not study.stat_by_dicom:
         study.stat_by_dicom = True
         tx.audit(study, "ordered", priority="stat", source="dicom")
         settle(tx, study)
-    twin = tx.session.scalar(_SAME, {"study_id": study.id, **fields})
+    row = _instance_row(study.id, arrival, stored, tx.now)
+    twin = tx.session.scalar(_SAME, row)
     silence = tx.now - study.last_image_at if study.image_count else None
-    if twin is not None and twin.sha256 == sha256:
+    if twin is not None and twin.sha256 == stored.sha256:
         if twin.spool_key is not None:
             return Indexed(study.id, is_kept=False)
-        twin.spool_key, study.purged_at, study.last_image_at = spool_key, None, tx.now
+        twin.spool_key, study.purged_at, study.last_image_at = stored.spool_key, None, tx.now
         # Purged images that come back complete a study that lacked them, and change no other.
         if study.status not in (Status.POSITIVE, Status.NEGATIVE):
             mark_changed(tx, study)
@@ -143,7 +156,7 @@ def index_image(tx: Transaction, arrival: Arrival, *, spool_key: str, sha256: st
         raise StudyTooLargeError(f"a study may have {tx.settings.max_images_per_study} images")
     else:
         study.image_count += 1
-    instance = Instance(**_instance_row(study.id, fields))
+    instance = Instance(**row)
     tx.session.add(instance)
     patients.reconcile(tx, study, instance, twin)
     study.purged_at, study.last_image_at = None, tx.now

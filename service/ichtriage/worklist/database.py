@@ -103,6 +103,15 @@ class Transaction:
         return study
 
 
+@dataclass(frozen=True)
+class PlainTransaction:
+    """With no ORM and no audit, at half the cost."""
+
+    connection: Connection
+    settings: Settings
+    now: datetime
+
+
 class Database:
     def __init__(self, settings: Settings, clock: Clock = lambda: datetime.now(UTC)) -> None:
         self.settings, self.clock = settings, clock
@@ -143,6 +152,11 @@ class Database:
             yield transaction
             transaction.write_shared_rows()
             session.commit()
+
+    @contextmanager
+    def write_plainly(self) -> Iterator[PlainTransaction]:
+        with self._reaching(), self._writer.begin() as connection:
+            yield PlainTransaction(connection, self.settings, self.clock())
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
