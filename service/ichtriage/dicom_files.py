@@ -5,14 +5,29 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
-from pydicom import Dataset
-from pydicom.filereader import read_partial
+from pydicom import Dataset, uid
+from pydicom.filereader import read_dataset, read_partial
 
 from ichtriage.dicom_values import text
 from ichtriage.errors import IchtriageError
 
 AFTER_SERIES_UID = 0x0020000F
+# For old files, which name no transfer syntax: by whether they are implicit, and little-endian.
+BY_ENCODING: dict[object, str] = {
+    (True, True): uid.ImplicitVRLittleEndian,
+    (False, True): uid.ExplicitVRLittleEndian,
+    (False, False): uid.ExplicitVRBigEndian,
+}
+
+
+@dataclass(frozen=True)
+class FoundFile:
+    path: Path
+    sop_class_uid: str
+    sop_instance_uid: str
+    transfer_syntax_uid: str
 
 
 @dataclass(frozen=True)
@@ -20,7 +35,19 @@ class FoundStudy:
     study_instance_uid: str
     header: Dataset
     """The start of the header of one of its files."""
-    paths: list[Path]
+    files: list[FoundFile]
+
+    @property
+    def paths(self) -> list[Path]:
+        return [file.path for file in self.files]
+
+
+def read_file_meta(file: BinaryIO) -> Dataset:
+    """Empty if there is none. Leaves `file` at the start of its data set."""
+    file.seek(128)
+    if file.read(4) != b"DICM":
+        file.seek(0)
+    return read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
 
 
 def files_under(paths: Iterable[Path]) -> Iterator[Path]:
@@ -77,11 +104,19 @@ def find_studies(
 ) -> list[FoundStudy]:
     """A copy of an instance, such as a folder that was named twice, counts once."""
     headers: dict[str, Dataset] = {}
-    members: dict[str, dict[tuple[str, str], Path]] = defaultdict(dict)
+    members: dict[str, dict[tuple[str, str], FoundFile]] = defaultdict(dict)
     for path, header in _images(paths, skipped):
         top = [header]
         study_uid = text(top, "StudyInstanceUID")
         headers.setdefault(study_uid, header)
-        instance = text(top, "SeriesInstanceUID"), text(top, "SOPInstanceUID") or str(path)
-        members[study_uid][instance] = path
-    return [FoundStudy(uid, header, list(members[uid].values())) for uid, header in headers.items()]
+        file = FoundFile(
+            path, text(top, "SOPClassUID"), text(top, "SOPInstanceUID"), _syntax_of(header)
+        )
+        members[study_uid][text(top, "SeriesInstanceUID"), file.sop_instance_uid or str(path)] = (
+            file
+        )
+    return [FoundStudy(key, header, list(members[key].values())) for key, header in headers.items()]
+
+
+def _syntax_of(header: Dataset) -> str:
+    return text([header.file_meta], "TransferSyntaxUID") or BY_ENCODING[header.original_encoding]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pydicom import uid
 from pynetdicom import dimse_messages as theirs
 from pynetdicom.dimse_primitives import C_ECHO, C_FIND, C_STORE
-from pynetdicom.pdu_primitives import P_DATA
+from pynetdicom.pdu import P_DATA_TF
 
 from ichtriage.intake import dimse
 
@@ -21,8 +21,7 @@ def fragments(message, primitive, max_pdu_bytes=0, **fields):
     for name, value in fields.items():
         setattr(primitive, name, value)
     message.primitive_to_message(primitive)
-    pdus = message.encode_msg(3, max_pdu_bytes)
-    return [fragment for pdu in pdus for _, fragment in pdu.presentation_data_value_list]
+    return [P_DATA_TF(values).encode() for values in message.encode_msg(3, max_pdu_bytes)]
 
 
 def store_fragments(data=b"data", max_pdu_bytes=0, message_id=1, instance="1.2"):
@@ -39,7 +38,23 @@ def store_fragments(data=b"data", max_pdu_bytes=0, message_id=1, instance="1.2")
 
 def assembled(pieces):
     assembler = dimse.Assembler()
-    return [request for piece in pieces if (request := assembler.add(3, piece))]
+    found = (f for pdu in pieces for f in dimse.fragments_of(memoryview(pdu)[6:]))
+    return [request for fragment in found if (request := assembler.add(*fragment))]
+
+
+def as_they_read(stream, max_pdu_bytes):
+    message, finished = theirs.DIMSEMessage(), []
+    while stream:
+        end, pdu = 6 + int.from_bytes(stream[2:6]), P_DATA_TF()
+        assert not max_pdu_bytes or end - 6 <= max_pdu_bytes
+        pdu.decode(stream[:end])
+        finished.append(message.decode_msg(pdu.to_primitive()))
+        stream = stream[end:]
+    assert finished.index(True) == len(finished) - 1
+    assert (
+        message.command_set.CommandGroupLength == len(message.encoded_command_set.getvalue()) - 12
+    )
+    return message.message_to_primitive()
 
 
 @given(st.lists(st.tuples(st.binary(min_size=1), pdu_limits, message_ids, uids), max_size=3))
@@ -53,20 +68,32 @@ def test_requests_arrive_whole_however_they_are_cut(sent):
 @given(pdu_limits, message_ids, uids, st.sampled_from([0, 0xA700]), st.text("ab", max_size=80))
 def test_pynetdicom_reads_our_response(max_pdu_bytes, message_id, instance, status, comment):
     (request,) = assembled(store_fragments(message_id=message_id, instance=instance))
-    message, finished = theirs.DIMSEMessage(), []
-    for fragment in dimse.response(request, status, comment, max_pdu_bytes):
-        assert not max_pdu_bytes or 5 + len(fragment) <= max_pdu_bytes
-        pdu = P_DATA()
-        pdu.presentation_data_value_list = [[3, fragment]]
-        finished.append(message.decode_msg(pdu))
-    assert finished.index(True) == len(finished) - 1
-    assert (
-        message.command_set.CommandGroupLength == len(message.encoded_command_set.getvalue()) - 12
-    )
-    answer = message.message_to_primitive()
+    answer = as_they_read(dimse.response(request, status, comment, max_pdu_bytes), max_pdu_bytes)
     assert isinstance(answer, C_STORE)
     assert (answer.MessageIDBeingRespondedTo, answer.Status) == (message_id, status)
     assert (answer.AffectedSOPInstanceUID, answer.ErrorComment or "") == (instance, comment[:64])
+
+
+@given(pdu_limits, uids, st.binary(min_size=1))
+def test_pynetdicom_reads_our_request(max_pdu_bytes, instance, data):
+    pdus = dimse.store_request(3, uid.CTImageStorage, instance, BytesIO(data), max_pdu_bytes)
+    request = as_they_read(b"".join(pdus), max_pdu_bytes)
+    assert request.is_valid_request
+    assert (request.AffectedSOPInstanceUID, request.DataSet.getvalue()) == (instance, data)
+
+
+@given(pdu_limits, st.sampled_from([0, 0xA700]), st.text("ab", min_size=1, max_size=64))
+def test_we_read_a_whole_response_and_no_part_of_one(max_pdu_bytes, status, comment):
+    fields = {"MessageIDBeingRespondedTo": 1, "Status": status, "ErrorComment": comment}
+    pdus = fragments(theirs.C_STORE_RSP(), C_STORE(), max_pdu_bytes, **fields)
+    assert dimse.read_response(BytesIO(b"".join(pdus))) == (status, comment)
+    with pytest.raises(dimse.UnservedMessageError):
+        dimse.read_response(BytesIO(b"".join(pdus)[:-1]))
+
+
+def test_several_fragments_may_share_a_pdu():
+    (request,) = assembled([bytes(6) + b"".join(pdu[6:] for pdu in store_fragments(b"ab", 20))])
+    assert request.data_set.read() == b"ab"
 
 
 def test_an_echo_needs_no_data_set():
@@ -77,8 +104,9 @@ def test_an_echo_needs_no_data_set():
 @pytest.mark.parametrize(
     "pieces",
     [
-        pytest.param([b""], id="empty"),
-        pytest.param([b"\x03not a command"], id="corrupt"),
+        pytest.param([bytes(6) + b"\0\0\0\1\3"], id="empty"),
+        pytest.param([bytes(6) + b"\0\0\0\x09\3\3corrupt"], id="corrupt"),
+        pytest.param([store_fragments()[0][:-1]], id="an item longer than its PDU"),
         pytest.param(store_fragments()[1:], id="data with no command"),
         pytest.param(store_fragments()[:1] * 2, id="a command in place of data"),
         pytest.param(

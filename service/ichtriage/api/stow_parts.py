@@ -7,11 +7,11 @@ from fastapi import HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 from pydicom import Dataset, uid
-from pydicom.filereader import read_dataset
 from python_multipart.exceptions import MultipartParseError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from ichtriage import limits
+from ichtriage.dicom_files import read_file_meta
 from ichtriage.dicom_values import text
 from ichtriage.intake.identity import RefusedError, StoreStatus
 from ichtriage.intake.negotiation import can_take
@@ -55,11 +55,8 @@ class _Parts:
 
 
 def _file_meta(part: BytesIO) -> Dataset:
-    """Leaves `part` at the start of its data set."""
-    part.seek(128)
-    if part.read(4) == b"DICM":
-        with suppress(Exception):
-            return read_dataset(part, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    with suppress(Exception):
+        return read_file_meta(part)
     return Dataset()
 
 

@@ -2,20 +2,20 @@
 
 import socket
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
-import pydicom
-from pydicom import uid
+from pydicom.uid import UID
 from pynetdicom import AE, _config
 from pynetdicom.association import Association
 
-from ichtriage.dicom_files import FoundStudy, identify
-from ichtriage.dicom_values import text
+from ichtriage.dicom_files import FoundFile, FoundStudy, read_file_meta
 from ichtriage.errors import IchtriageError
-from ichtriage.intake.reactor import poll_quickly
+from ichtriage.intake import dimse
+from ichtriage.intake.reactor import acknowledge_at_once, borrowed_connection
 
 MAX_CONTEXTS = 128
+CONNECT_TIMEOUT_S, ANSWER_TIMEOUT_S = 10, 120
 
 
 @dataclass(frozen=True)
@@ -29,19 +29,11 @@ class Peer:
         return f"{self.called} at {self.host}:{self.port}"
 
 
-def _context_of(path: Path) -> tuple[str, str]:
-    header = identify(path)
-    meta = [getattr(header, "file_meta", pydicom.Dataset())]
-    sop_class = text([header] if header else [], "SOPClassUID")
-    return sop_class, text(meta, "TransferSyntaxUID") or uid.ImplicitVRLittleEndian
-
-
 def _associate(peer: Peer, contexts: set[tuple[str, str]]) -> Association:
-    # Unparsed, so that what arrives is what is on disk.
-    _config.STORE_SEND_CHUNKED_DATASET, _config.LOG_HANDLER_LEVEL = True, "none"
+    _config.LOG_HANDLER_LEVEL = "none"
     try:
         sender = AE(peer.calling)
-        sender.connection_timeout, sender.dimse_timeout = 10, 120
+        sender.connection_timeout = CONNECT_TIMEOUT_S
         for sop_class, syntax in sorted(contexts)[:MAX_CONTEXTS]:
             sender.add_requested_context(sop_class, syntax)
         association = sender.associate(peer.host, peer.port, ae_title=peer.called)
@@ -56,42 +48,50 @@ def _associate(peer: Peer, contexts: set[tuple[str, str]]) -> Association:
             else "does not answer"
         )
         raise IchtriageError(f"{peer} {cause}")
-    association.dul.socket.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[union-attr]
-    poll_quickly(association)
     return association
 
 
-def _store(association: Association, path: Path) -> str | None:
-    try:
-        try:
-            answer = association.send_c_store(path)
-        except (AttributeError, pydicom.errors.InvalidDicomError):
-            # With no file meta information, it has to be parsed after all.
-            dataset = pydicom.dcmread(path, force=True)
-            dataset.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian)
-            answer = association.send_c_store(dataset)
-    except (ValueError, AttributeError):
-        return f"{path}: its SOP class or transfer syntax was not accepted"
-    except RuntimeError:
-        answer = pydicom.Dataset()
-    if "Status" not in answer:
-        raise IchtriageError(f"the connection was lost at {path}")
-    is_stored = answer.Status == 0 or answer.Status >> 12 == 0xB
-    return (
-        None
-        if is_stored
-        else f"{path}: status 0x{answer.Status:04X} {answer.get('ErrorComment', '')}"
-    )
+def _store_all(association: Association, files: list[FoundFile]) -> Iterator[str | None]:
+    contexts = {
+        (context.abstract_syntax, context.transfer_syntax[0]): context.context_id
+        for context in association.accepted_contexts
+    }
+    limit = association.acceptor.maximum_length or 0
+    with borrowed_connection(association) as connection, connection.makefile("rb") as answers:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        connection.settimeout(ANSWER_TIMEOUT_S)
+        for file in files:
+            context_id = contexts.get((UID(file.sop_class_uid), UID(file.transfer_syntax_uid)))
+            if context_id is None:
+                yield f"{file.path}: its SOP class or transfer syntax was not accepted"
+                continue
+            with file.path.open("rb") as data:
+                read_file_meta(data)
+                uids = file.sop_class_uid, file.sop_instance_uid
+                try:
+                    for pdu in dimse.store_request(context_id, *uids, data, limit):
+                        connection.sendall(pdu)
+                    acknowledge_at_once(connection)
+                    status, comment = dimse.read_response(answers)
+                except (ConnectionError, TimeoutError, dimse.UnservedMessageError):
+                    with suppress(OSError):
+                        connection.shutdown(socket.SHUT_RDWR)
+                    raise IchtriageError(f"the connection was lost at {file.path}") from None
+            is_stored = status == 0 or status >> 12 == 0xB
+            yield None if is_stored else f"{file.path}: status 0x{status:04X} {comment}"
 
 
 def send_study(study: FoundStudy, peer: Peer) -> Iterator[str | None]:
     """Send over one association. For each file: None if it was stored, else why not."""
-    contexts = {path: _context_of(path) for path in study.paths}
-    sendable = [path for path, (sop_class, _) in contexts.items() if sop_class]
-    yield from (f"{path}: it has no SOP Class UID" for path in contexts.keys() - set(sendable))
+    sendable = []
+    for file in study.files:
+        if file.sop_class_uid and file.sop_instance_uid:
+            sendable.append(file)
+        else:
+            yield f"{file.path}: it has no SOP Class UID, or no SOP Instance UID"
     if sendable:
-        association = _associate(peer, {contexts[path] for path in sendable})
+        association = _associate(peer, {(f.sop_class_uid, f.transfer_syntax_uid) for f in sendable})
         try:
-            yield from (_store(association, path) for path in sendable)
+            yield from _store_all(association, sendable)
         finally:
             association.release()
