@@ -19,7 +19,7 @@ from ichtriage.imaging.decoding import Decoder
 from ichtriage.inference.bundle import Bundle, Model
 from ichtriage.inference.cnn3d import cnn3d_input, cnn3d_score
 from ichtriage.inference.kmc import kmc_input
-from ichtriage.inference.locator import locate
+from ichtriage.inference.locator import Search
 from ichtriage.inference.locator_input import locator_input
 from ichtriage.inference.verdict import ModelScores
 from ichtriage.outcomes.statistics import auc
@@ -107,7 +107,8 @@ def test_each_network_of_the_locator_learns_from_study_labels_and_its_onnx_agree
         export.float_onnx(net) if network == "scout" else export.int8_onnx(net, calibration)
     )
     with ThreadPoolExecutor(1) as pool:
-        assert all((locate(case.head, pool, model).score > 0.5) == case.case.ich for case in unseen)
+        found = [Search(case.head, pool, model).whole().score > 0.5 for case in unseen]
+    assert found == [case.case.ich for case in unseen]
     assert disagreement(net, model, unseen[0]) < tolerance
 
 

@@ -1,8 +1,9 @@
 """Runs the locator over a head, and reads scores and a mask from its maps."""
 
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import cv2
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.special import expit
 
 from ichtriage.imaging.head import SIZE, Head
 from ichtriage.inference.bundle import Model
+from ichtriage.inference.decision import as_logit
 from ichtriage.inference.locator_input import locator_input
 from ichtriage.inference.subtypes import Subtype
 
@@ -22,13 +24,22 @@ SECOND_LOOKS = 5
 STRIDE, MARGIN = 16, 4
 NO_BLOOD = -20.0
 
-Opinion = tuple[NDArray[np.float32], NDArray[np.float32]]
-"""A slab's logits of blood, and its subtypes' probabilities."""
+
+@dataclass(frozen=True)
+class Opinion:
+    """On one slab: its logits of blood, and its subtypes' probabilities."""
+
+    blood: NDArray[np.float32]
+    subtypes: NDArray[np.float32]
+
+    @cached_property
+    def logit(self) -> float:
+        return float(np.sort(self.blood, axis=None)[-TOP_CELLS:].mean(dtype=np.float64))
 
 
-def _slab_logits(blood: NDArray[np.float32]) -> NDArray[np.float64]:
-    highest = np.sort(blood.reshape(len(blood), -1), axis=1)[:, -TOP_CELLS:]
-    return np.asarray(highest.mean(axis=1, dtype=np.float64))
+UNSEEN = Opinion(
+    np.full((SIZE // 2, SIZE // 2), NO_BLOOD, np.float32), np.zeros(len(Subtype), np.float32)
+)
 
 
 def _supported(own: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -46,10 +57,7 @@ class Location:
     """Logits, slabs x 128 x 128."""
     subtypes_given_blood: NDArray[np.float32]
     """Probabilities, slabs x subtypes."""
-
-    @cached_property
-    def slab_logits(self) -> NDArray[np.float64]:
-        return _slab_logits(self.blood)
+    slab_logits: NDArray[np.float64]
 
     @property
     def slab_scores(self) -> NDArray[np.float64]:
@@ -89,37 +97,79 @@ def look(model: Model, head: Head, index: int, *, mirrored: bool = False) -> Opi
     slabs = locator_input(head, np.array([index]), rows, columns)
     across = slice(None, None, -1 if mirrored else 1)
     found, subtypes = model(slabs[..., across])
-    blood = np.full((SIZE // 2, SIZE // 2), NO_BLOOD, np.float32)
+    blood = UNSEEN.blood.copy()
     cells = slice(rows.start // 2, rows.stop // 2), slice(columns.start // 2, columns.stop // 2)
     blood[cells] = found[0, 0, :, across]
-    return blood, subtypes[0]
+    return Opinion(blood, subtypes[0])
 
 
-def locate(head: Head, pool: Executor, locator: Model, scout: Model | None = None) -> Location:
+class Search:
     """The scout sees every slab, and the most suspect get two more opinions, which are averaged.
 
     In a bundle with no scout, the other network sees every slab, once.
     """
-    blood = np.full((len(head.grey), SIZE // 2, SIZE // 2), NO_BLOOD, np.float32)
-    subtypes = np.zeros((len(head.grey), len(Subtype)), np.float32)
-    indices = range(len(head.grey))[head.within_reach]
-    for index, opinion in zip(
-        indices, pool.map(partial(look, scout or locator, head), indices), strict=True
-    ):
-        blood[index], subtypes[index] = opinion
-    if scout is None:
-        return Location(blood, subtypes)
 
-    logits, unconfirmed = _slab_logits(blood), set(indices)
-    suspects = sorted(indices, key=lambda index: -logits[index])[:SECOND_LOOKS]
-    while suspects:
-        again = pool.map(partial(look, scout, head, mirrored=True), suspects)
-        other = pool.map(partial(look, locator, head), suspects)
-        for index, *opinions in zip(suspects, again, other, strict=True):
-            blood[index] = np.mean([blood[index], *(found for found, _ in opinions)], axis=0)
-            subtypes[index] = np.mean([subtypes[index], *(kinds for _, kinds in opinions)], axis=0)
-        logits[suspects] = _slab_logits(blood[suspects])
-        unconfirmed.difference_update(suspects)
-        # The scout's word alone must never decide a study.
-        suspects = list(unconfirmed & {int(_supported(logits).argmax())})
-    return Location(blood, subtypes)
+    def __init__(
+        self, head: Head, pool: Executor, locator: Model, scout: Model | None = None
+    ) -> None:
+        self._head = head
+        views = [(scout, False), (scout, True), (locator, False)] if scout else [(locator, False)]
+        # Each asks for one kind of opinion on a slab, and never asks twice.
+        self._first, *self._others = (
+            cache(partial(pool.submit, partial(look, model, head, mirrored=mirrored)))
+            for model, mirrored in views
+        )
+        # Bleeds mostly reach the slabs where the brain is widest.
+        widths = np.count_nonzero(head.brain, axis=(1, 2))
+        self._order = sorted(range(len(widths))[head.within_reach], key=lambda i: -widths[i])
+
+    def sure_part(self, threshold: float, cores: int) -> Location | None:
+        """Stop at the first slab that makes the head positive, whatever the others show.
+
+        `whole` takes that slab's first opinion or its confirmed one, so both must be enough.
+        """
+        sure_at = as_logit(threshold) + NEIGHBOUR_WEIGHT * MAX_DISAGREEMENT
+        for place, index in enumerate(self._order):
+            for coming in self._order[place : place + cores + 1]:
+                self._first(coming)
+            if self._first(index).result().logit > sure_at:
+                confirmed = self._confirmed([index])
+                if confirmed[index].logit > sure_at:
+                    return self._location(confirmed)
+        return None
+
+    def whole(self) -> Location:
+        asked = {index: self._first(index) for index in self._order}
+        suspects = sorted(asked, key=lambda index: -asked[index].result().logit)[:SECOND_LOOKS]
+        opinions = {index: future.result() for index, future in asked.items()}
+        unconfirmed = set(opinions)
+        while suspects:
+            opinions |= self._confirmed(suspects)
+            unconfirmed.difference_update(suspects)
+            # The scout's word alone must never decide a study.
+            suspects = list(unconfirmed & {int(_supported(self._logits(opinions)).argmax())})
+        return self._location(opinions)
+
+    def _confirmed(self, indices: Sequence[int]) -> dict[int, Opinion]:
+        asked = {index: [ask(index) for ask in (self._first, *self._others)] for index in indices}
+        return {
+            index: Opinion(
+                np.mean([future.result().blood for future in futures], axis=0),
+                np.mean([future.result().subtypes for future in futures], axis=0),
+            )
+            for index, futures in asked.items()
+        }
+
+    def _of_each_slab(self, opinions: dict[int, Opinion]) -> list[Opinion]:
+        return [opinions.get(index, UNSEEN) for index in range(len(self._head.grey))]
+
+    def _logits(self, opinions: dict[int, Opinion]) -> NDArray[np.float64]:
+        return np.array([opinion.logit for opinion in self._of_each_slab(opinions)])
+
+    def _location(self, opinions: dict[int, Opinion]) -> Location:
+        each = self._of_each_slab(opinions)
+        return Location(
+            np.array([opinion.blood for opinion in each]),
+            np.array([opinion.subtypes for opinion in each]),
+            self._logits(opinions),
+        )

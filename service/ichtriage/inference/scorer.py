@@ -1,6 +1,6 @@
 """From a study's images to its verdict. The service, `score` and `evaluate` all come here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,9 +18,11 @@ from ichtriage.inference.bundle import Bundle, usable_cpus
 from ichtriage.inference.cnn3d import cnn3d_score
 from ichtriage.inference.decision import Decider, decide
 from ichtriage.inference.kmc import run_kmc
-from ichtriage.inference.locator import Location, locate
+from ichtriage.inference.locator import Location, Search
 from ichtriage.inference.verdict import Detail, KmcDetail, ModelScores, SeriesUse, Status, Triage
 from ichtriage.reasons import Reason
+
+Papers = tuple[ModelScores, KmcDetail | None]
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,8 @@ class Scorer:
             raise IchtriageError(f"the papers' models cannot decide: {bundle.folder} lacks them")
         self.bundle, self.decider = bundle, decider
         self._models = bundle.load_models()
-        self._pool = ThreadPoolExecutor(threads or usable_cpus())
+        self._cores = threads or usable_cpus()
+        self._pool = ThreadPoolExecutor(self._cores)
 
     def warm(self) -> None:
         """Run each model once, so that the first study is as quick as the rest."""
@@ -63,28 +66,47 @@ class Scorer:
         self.locate(head)
 
     def locate(self, head: Head) -> Location:
-        return locate(head, self._pool, self._models["locator"], self._models.get("scout"))
+        return self._search(head).whole()
 
-    def start_papers(self, head: Head) -> Future[tuple[ModelScores, KmcDetail | None]]:
+    def _search(self, head: Head) -> Search:
+        return Search(head, self._pool, self._models["locator"], self._models.get("scout"))
+
+    def start_papers(self, head: Head) -> Future[Papers]:
         """The papers' models take one core, while the locator's slabs share out the rest."""
         return self._pool.submit(self._run_papers, head)
 
-    def _run_papers(self, head: Head) -> tuple[ModelScores, KmcDetail | None]:
+    def _run_papers(self, head: Head) -> Papers:
         cnn3d = cnn3d_score(self._models["cnn3d"], head) if "cnn3d" in self._models else None
         kmc, detail = run_kmc(self._models["kmc"], head) if "kmc" in self._models else (None, None)
         return ModelScores(cnn3d=cnn3d, kmc=kmc), detail
 
-    def assess(self, images: StudyImages) -> Assessment:
-        series = [_series_use(uid, account) for uid, account in sorted(images.series.items())]
-        reason = images.shortfall
-        status = Status.FAILED if reason is Reason.UNREADABLE_IMAGE else Status.NOT_ASSESSED
+    def assess(
+        self, images: StudyImages, on_sure: Callable[[Assessment], None] | None = None
+    ) -> Assessment:
+        """`on_sure` gets a preliminary verdict, as soon as the result is bound to be positive."""
         if not images.scans:
-            triage = Triage(status=status, reason=reason, model_sha256=self.bundle.sha256)
-            return Assessment(triage, Detail(series=series))
+            triage = Triage(
+                status=_unknown(images), reason=images.shortfall, model_sha256=self.bundle.sha256
+            )
+            return Assessment(triage, Detail(series=_series_uses(images)))
+        searches = [(scan, self._search(scan.head)) for scan in images.scans]
+        if on_sure and self.decider == "locator":
+            for scan, search in searches:
+                if part := search.sure_part(self.bundle.manifest.threshold.value, self._cores):
+                    on_sure(self._judge(images, [(scan, part)], is_preliminary=True))
+                    break
+        papers = self.start_papers(images.whole_head()) if images.shortfall is None else None
+        return self._judge(images, [(scan, search.whole()) for scan, search in searches], papers)
 
-        manifest = self.bundle.manifest
-        papers = self.start_papers(images.whole_head()) if reason is None else None
-        located = [(scan, self.locate(scan.head)) for scan in images.scans]
+    def _judge(
+        self,
+        images: StudyImages,
+        located: list[tuple[Scan, Location]],
+        papers: Future[Papers] | None = None,
+        *,
+        is_preliminary: bool = False,
+    ) -> Assessment:
+        manifest, status, reason = self.bundle.manifest, _unknown(images), images.shortfall
         located.sort(key=lambda pair: -pair[1].score)
         scan, location = located[0]
         scores, kmc = papers.result() if papers else (ModelScores(), None)
@@ -106,13 +128,14 @@ class Scorer:
             models=scores,
             decided_by=decision.by if decision and reason is None else None,
             model_sha256=self.bundle.sha256,
+            is_preliminary=is_preliminary,
             finding=evidence.finding(scan, location, masks, shown) if positive else None,
         )
         others = [pair for pair in located[1:] if pair[1].score >= manifest.threshold.value]
         return Assessment(
             triage,
             Detail(
-                series=series,
+                series=_series_uses(images),
                 slabs=evidence.slabs(scan, location, masks),
                 centre_mm=tuple(scan.grid.centre_mm.tolist()),
                 kmc=kmc,
@@ -130,6 +153,14 @@ def _positive_stack(scan: Scan, location: Location) -> PositiveStack:
         frozenset(frame.path for frame in scan.run.frames),
         frozenset(frame.path for frame in scan.slabs[location.key_slab]),
     )
+
+
+def _unknown(images: StudyImages) -> Status:
+    return Status.FAILED if images.shortfall is Reason.UNREADABLE_IMAGE else Status.NOT_ASSESSED
+
+
+def _series_uses(images: StudyImages) -> list[SeriesUse]:
+    return [_series_use(uid, account) for uid, account in sorted(images.series.items())]
 
 
 def _series_use(uid: str, account: SeriesAccount) -> SeriesUse:

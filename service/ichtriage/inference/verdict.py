@@ -63,6 +63,11 @@ class Triage(Frozen):
     models: ModelScores = ModelScores()
     decided_by: Literal["locator", "papers", "fusion"] | None = None
     model_sha256: str | None = None
+    is_preliminary: bool = Field(
+        default=False,
+        description="A bleed is certain to be the verdict, and the rest is still being scored. "
+        "The score and the finding are of one slab.",
+    )
     finding: Finding | None = None
 
     @computed_field  # type: ignore[prop-decorator]

@@ -15,7 +15,7 @@ function result(study) {
     facts([
       ["Result", [words.status(triage), triage.explanation && h("small", {}, triage.explanation)]],
       triage.score != null && ["Score", `${fixed(triage.score)}, against a threshold of ${fixed(triage.threshold)} (${triage.decided_by})`],
-      triage.finding && ["Blood", `${words.millilitres(triage.finding.volume_ml)}, ${words.sideOf(triage.finding)}`],
+      triage.finding && ["Blood", words.blood(triage)],
       subtypes.length > 0 && ["Subtypes", subtypes.map(([name, score]) => `${name} ${fixed(score)}`).join(", ")],
       ["Models", Object.entries(triage.models).map(([name, score]) => `${name} ${fixed(score)}`).join(", ")],
       study.previous_bleed && ["Earlier", words.lastPositive(study)],

@@ -21,8 +21,10 @@ export function duration(milliseconds) {
 export const since = (time) => duration(Date.now() - new Date(time));
 export const when = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 export const spaced = (code) => code.replaceAll("_", " ").replace(/\bct\b/, "CT");
-export const millilitres = (volume) => (volume < 0.1 ? "under 0.1 mL" : `${volume.toFixed(volume < 10 ? 1 : 0)} mL`);
-export const sideOf = (finding) => (finding.side === "both" ? "both sides" : finding.side);
+const millilitres = (volume) => (volume < 0.1 ? "under 0.1 mL" : `${volume.toFixed(volume < 10 ? 1 : 0)} mL`);
+const sideOf = (finding) => (finding.side === "both" ? "both sides" : finding.side);
+export const blood = ({ finding, is_preliminary }) =>
+  finding && (is_preliminary ? "still being measured" : `${millilitres(finding.volume_ml)}, ${sideOf(finding)}`);
 
 export function patientName(study) {
   const [family, ...others] = study.patient_name.split("=")[0].split("^");
@@ -49,7 +51,8 @@ export const status = (triage) =>
 export function lastPositive(study) {
   const last = study.previous_bleed;
   if (!last) return "";
-  const now = study.triage.finding ? `; now ${millilitres(study.triage.finding.volume_ml)}` : "";
+  const { finding, is_preliminary } = study.triage;
+  const now = finding && !is_preliminary ? `; now ${millilitres(finding.volume_ml)}` : "";
   return `Last positive ${since(last.performed_at)} ago, ${millilitres(last.volume_ml)}${now}`;
 }
 

@@ -12,7 +12,7 @@ function triageCell(study) {
   const { finding, reason } = study.triage;
   return [
     words.status(study.triage),
-    finding && h("small", {}, `${words.millilitres(finding.volume_ml)}, ${words.sideOf(finding)}`),
+    finding && h("small", {}, words.blood(study.triage)),
     reason && h("small", {}, words.spaced(reason)),
     h("small", {}, words.lastPositive(study)),
   ];

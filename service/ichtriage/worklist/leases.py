@@ -18,6 +18,8 @@ from ichtriage.worklist.verdicts import Outcome
 # Under a backlog, small studies may pass a large one, but only for this long an image.
 YIELD_PER_IMAGE = timedelta(milliseconds=20)
 CANDIDATES = 200
+# Once studies wait this long, a preliminary verdict gains one less than its cost delays the rest.
+BACKLOG_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Lease:
     spool_keys: dict[int, str]
     """By instance id."""
     waited_s: float
+    wants_preliminary: bool
 
 
 def _free(now: datetime | BindParameter[datetime]) -> ColumnElement[bool]:
@@ -83,7 +86,9 @@ def take(tx: Transaction, study_id: int) -> Lease | None:
     study.attempts += 1
     study.lease_token = token = secrets.token_hex(16)
     study.lease_lapses_at = tx.now + timedelta(seconds=tx.settings.lease_s)
-    return Lease(study.id, token, study.revision, keys, (tx.now - study.due_at).total_seconds())
+    waited_s = (tx.now - study.due_at).total_seconds()
+    wants_preliminary = waited_s < BACKLOG_S and verdicts.may_be_preliminary(tx, study)
+    return Lease(study.id, token, study.revision, keys, waited_s, wants_preliminary)
 
 
 def renew(tx: Transaction, lease: Lease) -> None:
@@ -104,6 +109,13 @@ def give_up(tx: Transaction, lease: Lease, *, counts: bool) -> None:
     if study := _held_by(tx, lease):
         study.lease_token, study.lease_lapses_at = None, tx.now + timedelta(seconds=1)
         study.attempts = max(study.attempts - (not counts), 0)
+
+
+def preview(tx: Transaction, lease: Lease, outcome: Outcome) -> None:
+    """Publish a preliminary positive. The lease goes on, and the study stays due."""
+    study = _held_by(tx, lease)
+    if study and verdicts.any_still_stored(tx, outcome.key_instance_ids):
+        verdicts.publish(tx, study, outcome)
 
 
 def finish(tx: Transaction, lease: Lease, outcome: Outcome) -> bool:

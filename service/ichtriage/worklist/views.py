@@ -77,7 +77,9 @@ class StudyDetail(StudySummary):
     slab_count: int
     slabs: list[Slab] = []
     kmc: KmcDetail | None = None
-    verdicts: list[PastVerdict] = []
+    verdicts: list[PastVerdict] = Field(
+        default=[], description="A preliminary one gives way to the whole one on the same images."
+    )
     history: list[Event]
 
 
@@ -140,7 +142,7 @@ def detail(tx: Transaction, study: Study, *, blinded: bool) -> StudyDetail:
         view.series = _series(
             tx, study, Detail.model_validate(verdicts[0].detail if verdicts else {})
         )
-        view.verdicts = [
+        past = [
             PastVerdict(
                 **v.triage,
                 created_at=v.created_at,
@@ -149,6 +151,10 @@ def detail(tx: Transaction, study: Study, *, blinded: bool) -> StudyDetail:
             )
             for v in reversed(verdicts)
         ]
+        completed = {
+            v.revision for v in past if v.status is Status.POSITIVE and not v.is_preliminary
+        }
+        view.verdicts = [v for v in past if not (v.is_preliminary and v.revision in completed)]
     return view
 
 
