@@ -3,9 +3,11 @@
 import socket
 import ssl
 import threading
+from functools import lru_cache
 from io import BytesIO
 from typing import Any, cast
 
+from pydicom import config
 from pydicom.uid import UID
 from pynetdicom import AE, _config, evt
 from pynetdicom.events import Event
@@ -25,6 +27,8 @@ HANDSHAKE_TIMEOUT_S = 10
 IN_USE_S = 1.0
 # PS3.8 9.3.4: result, source and reason.
 CALLING_NOT_RECOGNISED, CALLED_NOT_RECOGNISED, LIMIT_EXCEEDED = (1, 1, 3), (1, 1, 7), (2, 3, 2)
+
+_validate_uid = lru_cache(1024)(_config.VALIDATORS["UI"])
 
 
 class _Connection(RequestHandler):
@@ -109,6 +113,9 @@ class DicomServer(ThreadedAssociationServer):
         self._lock = threading.Lock()
         # Its default handlers would format every message for a log that nobody reads.
         _config.LOG_HANDLER_LEVEL = "none"
+        # Senders propose a hundred contexts, and each UID would be checked several times.
+        config.settings.reading_validation_mode = config.IGNORE
+        _config.VALIDATORS["UI"] = _validate_uid
         ae = AE(settings.ae_title)
         ae.implementation_version_name = f"ICHTRIAGE {__version__}"[:16]
         ae.maximum_pdu_size = limits.MAX_PDU_BYTES
