@@ -36,6 +36,11 @@ LOSSLESS_SYNTAXES = (
 LOSSY_SYNTAXES = (uid.JPEGLSNearLossless, uid.JPEG2000, uid.HTJ2K, uid.JPEGBaseline8Bit)
 
 
+def can_take(sop_class: str, syntax: str) -> bool:
+    """CT has to be decoded. Nothing else ever is, so any syntax will do."""
+    return sop_class not in CT_CLASSES or syntax in (*LOSSLESS_SYNTAXES, *LOSSY_SYNTAXES)
+
+
 @cache
 def _tag_and_vr(keyword: str) -> tuple[BaseTag, str]:
     return Tag(keyword), dictionary_VR(keyword)

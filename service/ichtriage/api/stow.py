@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import cached_property, partial
 
 from fastapi import APIRouter, Request
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 
 from ichtriage.api.auth import Access, Sender
@@ -32,7 +33,9 @@ class StowIntake:
 
 async def _receive(request: Request, access: Access, study_uid: str | None) -> JSONResponse:
     intake: StowIntake = request.app.state.stow
-    return await intake.store(request, sender=f"stow:{access.caller.name}", study_uid=study_uid)
+    # Off the event loop, where the first request's imports would stall every poll.
+    store = await run_in_threadpool(lambda: intake.store)
+    return await store(request, sender=f"stow:{access.caller.name}", study_uid=study_uid)
 
 
 @router.post("/studies")

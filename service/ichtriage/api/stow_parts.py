@@ -12,9 +12,8 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 
 from ichtriage import limits
 from ichtriage.dicom_files import read_file_meta
-from ichtriage.dicom_values import text
+from ichtriage.dicom_values import can_take, text
 from ichtriage.intake.identity import RefusedError, StoreStatus
-from ichtriage.intake.negotiation import can_take
 from ichtriage.intake.receiver import Delivery, Receiver
 from ichtriage.worklist import tallies
 from ichtriage.worklist.database import DatabaseUnavailableError

@@ -6,7 +6,7 @@ from pydicom import uid
 from pynetdicom import build_context
 from pynetdicom.presentation import PresentationContext
 
-from ichtriage.dicom_values import CT_CLASSES, LOSSLESS_SYNTAXES, LOSSY_SYNTAXES
+from ichtriage.dicom_values import LOSSLESS_SYNTAXES, can_take
 
 VERIFICATION = "1.2.840.10008.1.1"
 
@@ -15,11 +15,6 @@ def is_storage(sop_class: uid.UID) -> bool:
     """Private and unknown classes count: a PACS that is refused one retries the study for ever."""
     unknown = sop_class.is_private or sop_class.name == str(sop_class)
     return unknown or ("Storage" in sop_class.name and "Commitment" not in sop_class.name)
-
-
-def can_take(sop_class: str, syntax: str) -> bool:
-    """CT has to be decoded. Nothing else ever is, so any syntax will do."""
-    return sop_class not in CT_CLASSES or syntax in (*LOSSLESS_SYNTAXES, *LOSSY_SYNTAXES)
 
 
 def supported_contexts(proposed: Sequence[PresentationContext]) -> list[PresentationContext]:

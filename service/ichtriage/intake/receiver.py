@@ -10,7 +10,6 @@ from datetime import timedelta
 from io import BytesIO
 
 from pydicom import uid
-from pynetdicom import PYNETDICOM_IMPLEMENTATION_UID
 
 from ichtriage import limits
 from ichtriage.dicom_values import padded, text
@@ -151,7 +150,7 @@ class Delivery:
 
 def _preamble(sop_class: str, sop_instance: str, syntax: uid.UID) -> bytes:
     """The File Meta Information of PS3.10 7.1. Encoding it as a data set would take 0.7 ms."""
-    uids = {0x02: sop_class, 0x03: sop_instance, 0x10: syntax, 0x12: PYNETDICOM_IMPLEMENTATION_UID}
+    uids = {0x02: sop_class, 0x03: sop_instance, 0x10: syntax, 0x12: uid.PYDICOM_IMPLEMENTATION_UID}
     group = struct.pack("<HH2s2xI2s", 2, 0x01, b"OB", 2, b"\0\1")
     for element, value in uids.items():
         encoded = padded(value)

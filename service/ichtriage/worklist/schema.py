@@ -1,42 +1,44 @@
 """Brings a database to the schema of this version, and refuses one from a later version."""
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
+from sqlalchemy import inspect, text
 
 from ichtriage.errors import IchtriageError
 from ichtriage.resources import shipped
 from ichtriage.worklist.database import Database, Lock, Transaction
 
 
-def alembic_config() -> Config:
-    config = Config()
-    config.set_main_option("script_location", str(shipped("migrations")).replace("%", "%%"))
-    return config
+def _revisions() -> list[str]:
+    """Oldest first. The name of each migration starts with its revision."""
+    return sorted(path.name[:4] for path in (shipped("migrations") / "versions").glob("*_*.py"))
 
 
 def _revision(tx: Transaction) -> str | None:
-    return MigrationContext.configure(tx.session.connection()).get_current_revision()
+    if not inspect(tx.session.connection()).has_table("alembic_version"):
+        return None
+    found: str | None = tx.session.scalar(text("SELECT version_num FROM alembic_version"))
+    return found
 
 
 def _is_current(tx: Transaction) -> bool:
-    scripts = ScriptDirectory.from_config(alembic_config())
-    found = _revision(tx)
-    if found is not None and found not in {script.revision for script in scripts.walk_revisions()}:
+    found, known = _revision(tx), _revisions()
+    if found is not None and found not in known:
         raise IchtriageError(
             f"the database has schema {found}, from a newer version of ichtriage; "
             "upgrade ichtriage, or restore the backup made before the upgrade"
         )
-    return found == scripts.get_current_head()
+    return found == known[-1]
 
 
 def migrate(database: Database) -> None:
     with database.write() as tx:
         tx.lock(Lock.MIGRATION)
         if not _is_current(tx):
-            config = alembic_config()
-            config.attributes["connection"] = tx.session.connection()
+            # Only here, since Alembic would cost every process 6 MB.
+            from alembic import command
+            from alembic.config import Config
+
+            config = Config(attributes={"connection": tx.session.connection()})
+            config.set_main_option("script_location", str(shipped("migrations")).replace("%", "%%"))
             command.upgrade(config, "head")
 
 
