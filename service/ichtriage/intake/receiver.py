@@ -104,7 +104,7 @@ class Delivery:
         try:
             if self._run and self._run.series == arrival.series:
                 with receiver.database.write_plainly() as plain:
-                    indexed = arrivals.index_next(plain, arrival, stored)
+                    indexed = arrivals.index_next(plain, self._run.study_id, arrival, stored)
             if indexed is None:
                 with receiver.database.write() as tx:
                     indexed = arrivals.index_image(tx, arrival, stored)

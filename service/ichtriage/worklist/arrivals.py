@@ -5,15 +5,16 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import bindparam, case, insert, literal_column, select, update
+from sqlalchemy import bindparam, case, insert, or_, select, update
 
 from ichtriage.errors import IchtriageError
 from ichtriage.inference.verdict import Status
 from ichtriage.worklist import orders, patients
-from ichtriage.worklist.database import Lock, PlainTransaction, Transaction
+from ichtriage.worklist.database import Lock, Transaction
+from ichtriage.worklist.plain import PlainTransaction
 from ichtriage.worklist.priority import performed_time
 from ichtriage.worklist.standing import settle
-from ichtriage.worklist.tables import Instance, Study, UtcTime
+from ichtriage.worklist.tables import Instance, Study, UtcTime, new_stamp
 
 
 class StudyTooLargeError(IchtriageError):
@@ -75,32 +76,28 @@ _SAME = select(Instance).where(
 _COUNT_IN = (
     update(Study)
     .where(
-        Study.study_instance_uid == bindparam("uid"),
+        Study.id == bindparam("study_id"),
         Study.image_patient_id == bindparam("patient"),
         Study.accession_number == bindparam("accession"),
         Study.stat_by_dicom >= bindparam("is_stat"),
         Study.image_count < bindparam("max_images"),
-        Study.status.in_([literal_column(f"'{status}'") for status in _OUTLAST_NEW_IMAGES]),
+        or_(*(Study.status == status.value for status in _OUTLAST_NEW_IMAGES)),
         ~Study.patient_conflict,
     )
     .values(
         image_count=Study.image_count + 1,
         revision=Study.revision + 1,
+        stamp=bindparam("new_stamp"),
         attempts=0,
         purged_at=None,
         last_image_at=bindparam("arrived_at"),
         due_at=case((Study.is_urgent, Study.due_at), else_=bindparam("quiet_at", type_=UtcTime)),
     )
-    .returning(Study.id)
 )
 _COLUMNS = [c for c in Instance.__table__.columns if c.name not in ("id", "retired_at")]
-_ADD_IF_NEW = (
-    insert(Instance)
-    .from_select(
-        _COLUMNS,
-        select(*(bindparam(c.name, type_=c.type) for c in _COLUMNS)).where(~_SAME.exists()),
-    )
-    .execution_options(preserve_rowcount=True)
+_ADD_IF_NEW = insert(Instance).from_select(
+    _COLUMNS,
+    select(*(bindparam(c.name, type_=c.type) for c in _COLUMNS)).where(~_SAME.exists()),
 )
 
 
@@ -109,13 +106,16 @@ def _instance_row(study_id: int, arrival: Arrival, stored: Stored, now: datetime
     return {column.name: known[column.name] for column in _COLUMNS}
 
 
-def index_next(tx: PlainTransaction, arrival: Arrival, stored: Stored) -> Indexed | None:
+def index_next(
+    tx: PlainTransaction, study_id: int, arrival: Arrival, stored: Stored
+) -> Indexed | None:
     """One more image of a series that is arriving, which is nearly every image.
 
     None, with nothing changed, if there is more to it than that: `index_image` takes any image.
     """
     facts = {
-        "uid": arrival.study_instance_uid,
+        "study_id": study_id,
+        "new_stamp": new_stamp(),
         "patient": arrival.patient_id,
         "accession": arrival.accession_number,
         "is_stat": arrival.is_stat,
@@ -123,10 +123,9 @@ def index_next(tx: PlainTransaction, arrival: Arrival, stored: Stored) -> Indexe
         "arrived_at": tx.now,
         "quiet_at": tx.now + tx.settings.quiet,
     }
-    if study_id := tx.connection.scalar(_COUNT_IN, facts):
-        row = _instance_row(study_id, arrival, stored, tx.now)
-        if tx.connection.execute(_ADD_IF_NEW, row).rowcount:
-            return Indexed(study_id, is_kept=True)
+    row = _instance_row(study_id, arrival, stored, tx.now)
+    if tx.change(_COUNT_IN, facts) and tx.change(_ADD_IF_NEW, row):
+        return Indexed(study_id, is_kept=True)
     tx.connection.rollback()
     return None
 

@@ -25,6 +25,7 @@ from sqlalchemy.orm import Session
 
 from ichtriage.errors import IchtriageError, NotFoundError
 from ichtriage.settings import Settings
+from ichtriage.worklist.plain import PlainTransaction
 from ichtriage.worklist.tables import AuditEvent, Base, Study, Tally
 
 Clock = Callable[[], datetime]
@@ -103,15 +104,6 @@ class Transaction:
         return study
 
 
-@dataclass(frozen=True)
-class PlainTransaction:
-    """With no ORM and no audit, at half the cost."""
-
-    connection: Connection
-    settings: Settings
-    now: datetime
-
-
 class Database:
     def __init__(self, settings: Settings, clock: Clock = lambda: datetime.now(UTC)) -> None:
         self.settings, self.clock = settings, clock
@@ -155,8 +147,12 @@ class Database:
 
     @contextmanager
     def write_plainly(self) -> Iterator[PlainTransaction]:
-        with self._reaching(), self._writer.begin() as connection:
-            yield PlainTransaction(connection, self.settings, self.clock())
+        """Commits on leaving. It raises the driver's own errors."""
+        with closing(self.engine.raw_connection()) as connection:
+            if not self.is_postgres:
+                connection.cursor().execute("BEGIN IMMEDIATE")
+            yield PlainTransaction(connection, self.engine.dialect, self.settings, self.clock())
+            connection.commit()
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:

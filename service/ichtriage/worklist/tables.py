@@ -54,7 +54,7 @@ def _where(name: str, condition: str, *columns: str, unique: bool = False) -> In
     return Index(name, *columns, unique=unique, sqlite_where=only, postgresql_where=only)
 
 
-def _stamp() -> int:
+def new_stamp() -> int:
     return secrets.randbits(62)
 
 
@@ -81,7 +81,7 @@ class Study(Base):
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    stamp: Mapped[int] = mapped_column(default=_stamp, onupdate=_stamp)
+    stamp: Mapped[int] = mapped_column(default=new_stamp, onupdate=new_stamp)
     """Changes with every write, so that a reader can tell whether its copy is current."""
     study_instance_uid: Mapped[str] = mapped_column(unique=True)
     accession_number: Mapped[str] = mapped_column(index=True)
