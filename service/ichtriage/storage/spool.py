@@ -14,6 +14,7 @@ from typing import Protocol
 from ichtriage.errors import IchtriageError
 from ichtriage.limits import MIB
 from ichtriage.settings import Settings
+from ichtriage.storage.blank_files import BlankFiles
 
 Chunks = Sequence[bytes | memoryview]
 
@@ -61,6 +62,7 @@ class FolderSpool:
     def __init__(self, root: Path, min_free_bytes: int) -> None:
         self.root, self._min_free_bytes = root.absolute(), min_free_bytes
         self._durable_folder: Path | None = None
+        self._blanks = BlankFiles(self.root)
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         _sync_folder(self.root.parent)
 
@@ -74,9 +76,9 @@ class FolderSpool:
             _sync_folder(self.root)
             self._durable_folder = path.parent
         try:
-            with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            with open(path, "xb", opener=self._blanks.open) as file:
                 file.writelines(chunks)
-                file.flush()
+                self._blanks.prepare(file.truncate())
                 os.fsync(file.fileno())
             _sync_folder(path.parent)
         except OSError:

@@ -1,0 +1,27 @@
+import errno
+import os
+import random
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pytest
+
+from ichtriage.storage.spool import FolderSpool, new_key
+
+
+def unsupported(*_, **__):
+    raise OSError(errno.EOPNOTSUPP, "not on this file system")
+
+
+@pytest.mark.parametrize("lacking", [None, "link", "posix_fadvise"])
+def test_files_hold_exactly_what_was_put_whatever_came_before(tmp_path, monkeypatch, lacking):
+    if lacking:
+        monkeypatch.setattr(os, lacking, unsupported)
+    rng, spool = random.Random(0), FolderSpool(tmp_path, 0)
+    sizes = rng.choices([0, 1, 5000, 300_000, 1_200_000], k=40)
+    contents = {new_key(datetime.now(UTC)): rng.randbytes(size) for size in sizes}
+    with ThreadPoolExecutor(3) as senders:
+        list(senders.map(lambda key: spool.put(key, [contents[key]]), contents))
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert {str(path.relative_to(tmp_path)): path.read_bytes() for path in files} == contents
+    assert {path.stat().st_mode & 0o777 for path in files} == {0o600}
