@@ -1,5 +1,6 @@
 """What the benchmarks send: real scans if they are beside the checkout, else generated ones."""
 
+import csv
 import subprocess
 import sys
 from functools import cached_property
@@ -10,14 +11,15 @@ from scipy import ndimage
 from tests.rig import studies
 from tests.rig.programs import SHARED
 
+TOOL = SHARED / "tools/make_studies.py"
+
 
 class Material:
     def __init__(self, folder):
         self.folder, self._numbers = folder, count()
-        tool = SHARED / "tools/make_studies.py"
-        self.is_real = tool.exists()
+        self.is_real = TOOL.exists()
         if self.is_real:
-            subprocess.run([sys.executable, tool, folder / "real", "049"], check=True)
+            subprocess.run([sys.executable, TOOL, folder / "real", "049"], check=True)
 
     def _real(self, name):
         images = studies.load(self.folder / "real/scanner-dicom" / name)
@@ -55,6 +57,17 @@ class Material:
                 hu.astype(np.int16), "MONOCHROME2", 16, generate_instance_uid=False
             )
         return _middle_last(images)
+
+    def bleeds(self):
+        """Every bleed of CT-ICH, small ones too."""
+        if not self.is_real:
+            yield from (studies.head(True, size=512, seed=seed) for seed in range(5))
+            return
+        subprocess.run([sys.executable, TOOL, self.folder / "all"], check=True)
+        with (self.folder / "all/labels.csv").open() as table:
+            for case in csv.DictReader(table):
+                if case["ich"] == "1" and case["path"].startswith("ct-ich"):
+                    yield studies.load(self.folder / "all" / case["path"])
 
     def fresh(self, images):
         """The images as a new study: its accession number, and its files in order."""

@@ -16,9 +16,9 @@ from ichtriage import logs
 PARTS = {
     part.__name__: part
     for part in (
-        *(triage.latency, intake.ingest, triage.sustained, intake.idle, triage.variety),
-        *(intake.sending, commands.cold, commands.learning, triage.large, triage.recovery),
-        *(worklist.million, commands.thousand),
+        *(triage.latency, triage.bleeds, intake.ingest, triage.sustained, intake.idle),
+        *(triage.variety, intake.sending, commands.cold, commands.learning, triage.large),
+        *(triage.recovery, worklist.million, commands.thousand),
     )
 }
 

@@ -20,16 +20,20 @@ def timed(action):
     return time.perf_counter() - started
 
 
-def to_verdict(service, accession, send, wanted="positive"):
+def triage_of(service, accession):
+    found = service.http.get("/api/v1/studies", params={"accession_number": accession}).json()
+    return found["items"][0]["triage"]
+
+
+def to_verdict(service, accession, send, wanted=("positive",)):
     """Seconds on the API, from the first byte and from the last image, to the first verdict.
 
     Then from the last image to the whole verdict, which follows a preliminary one.
     """
 
     def is_there(*, whole):
-        found = service.http.get("/api/v1/studies", params={"accession_number": accession}).json()
-        (triage,) = (study["triage"] for study in found["items"])
-        return triage["status"] == wanted and not (whole and triage["is_preliminary"])
+        triage = triage_of(service, accession)
+        return triage["status"] in wanted and not (whole and triage["is_preliminary"])
 
     os.sync()
     sending = timed(send)
@@ -39,7 +43,7 @@ def to_verdict(service, accession, send, wanted="positive"):
     return sending + waiting, waiting, waiting + finishing
 
 
-def by_storescu(service, material, images, runs, wanted="positive", options=()):
+def by_storescu(service, material, images, runs, wanted=("positive",), options=()):
     times = []
     for _ in range(runs):
         accession, files = material.fresh(images)

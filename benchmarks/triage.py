@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import partial
 from statistics import median
 
 import numpy as np
@@ -12,7 +13,7 @@ from tests.rig.servers import descendants
 from tests.rig.service import bearer
 
 from benchmarks.baselines import PlainPipeline
-from benchmarks.timing import ROLES, by_storescu, peak_mb, row, timed, to_verdict
+from benchmarks.timing import ROLES, by_storescu, peak_mb, row, timed, to_verdict, triage_of
 
 PACED_IMAGES_A_SECOND = 25
 
@@ -35,11 +36,24 @@ def latency(service, material):
                 f"Last image to stat, and to the whole verdict, 95th percentile of {runs}",
                 "{:.2f} s, {:.2f} s".format(*np.percentile(ours[:, 1:], 95, axis=0)),
             )
-    negative = by_storescu(service, material, material.normal, 2, "negative")
+    negative = by_storescu(service, material, material.normal, 2, ["negative"])
     row("Last image to negative", f"{median(negative[:, 1]):.2f} s")
     memory = [f"{role} {peak_mb(service.child(role))} MB" for role in ROLES]
     decoders = sum(map(peak_mb, descendants(service.child("worker"))))
     row("Peak memory", f"{', '.join(memory)}; the worker's decoders {decoders} MB")
+
+
+def bleeds(service, material):
+    times = []
+    for images in material.bleeds():
+        accession, files = material.fresh(images)
+        send, either = partial(service.send, *files), ("positive", "negative", "not_assessed")
+        _, to_stat, _ = to_verdict(service, accession, send, either)
+        times += [to_stat] if triage_of(service, accession)["status"] == "positive" else []
+    row(
+        f"Last image to stat, median and 95th percentile of {len(times)} different bleeds",
+        "{:.2f} s, {:.2f} s".format(*np.percentile(times, [50, 95])),
+    )
 
 
 def cpu_seconds(service):

@@ -112,9 +112,8 @@ def find_studies(
         file = FoundFile(
             path, text(top, "SOPClassUID"), text(top, "SOPInstanceUID"), _syntax_of(header)
         )
-        members[study_uid][text(top, "SeriesInstanceUID"), file.sop_instance_uid or str(path)] = (
-            file
-        )
+        instance = text(top, "SeriesInstanceUID"), file.sop_instance_uid or str(path)
+        members[study_uid][instance] = file
     return [FoundStudy(key, header, list(members[key].values())) for key, header in headers.items()]
 
 

@@ -18,7 +18,7 @@ from ichtriage.worklist.verdicts import Outcome
 # Under a backlog, small studies may pass a large one, but only for this long an image.
 YIELD_PER_IMAGE = timedelta(milliseconds=20)
 CANDIDATES = 200
-# Once studies wait this long, a preliminary verdict gains one less than its cost delays the rest.
+# A study that waited this long gets no preliminary verdict, whose cost would delay the rest.
 BACKLOG_S = 1.0
 
 
