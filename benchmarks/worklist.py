@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 from statistics import median
 
 from tests.rig.service import bearer
@@ -31,23 +31,26 @@ def poll_ms(service):
         ]
 
 
+@contextmanager
+def pollers(service):
+    command = [sys.executable, "-m", "benchmarks.pollers", str(service.settings.http_port)]
+    environment = {**os.environ, "TOKEN": service.admin_token}
+    with subprocess.Popen([*command, "200", "120"], env=environment) as process:
+        time.sleep(1.5)
+        yield
+        assert process.poll() is None
+        process.kill()
+
+
 def polling(service, material):
     by_storescu(service, material, material.thick, 1)
     populate(service.database, first=1, last=2000, is_open=True)
-    quiet = median(by_storescu(service, material, material.thick, 8)[:, 0])
-    command = [
-        sys.executable,
-        "-m",
-        "benchmarks.pollers",
-        str(service.settings.http_port),
-        "200",
-        "120",
-    ]
-    with subprocess.Popen(command, env={**os.environ, "TOKEN": service.admin_token}) as pollers:
-        time.sleep(2)
-        busy = median(by_storescu(service, material, material.thick, 8)[:, 0])
-        assert pollers.poll() is None
-        pollers.kill()
+    alone, crowded = [], []
+    for _ in range(5):  # By turns, since the cores' speed drifts.
+        alone += [*by_storescu(service, material, material.thick, 4)[:, 0]]
+        with pollers(service):
+            crowded += [*by_storescu(service, material, material.thick, 4)[:, 0]]
+    quiet, busy = median(alone), median(crowded)
     row(
         "Time to stat, 200 clients polling",
         f"{busy:.2f} s",
