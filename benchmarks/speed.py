@@ -23,15 +23,25 @@ PARTS = {
 }
 
 
+class Deployed(Service):
+    """On SQLite, or on the given Postgres and Redis."""
+
+    def __init__(self, folder, servers):
+        settings = {}
+        if servers:
+            settings = {"database_url": servers[0].new_database(), "redis_url": servers[1].url}
+        super().__init__(folder, **settings)
+        self.another = lambda: Deployed(folder / "another", servers)
+
+
 def main(arguments):
     logs.silence_libraries()
     with ExitStack() as stack:
-        folder, settings = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
+        folder, servers = Path(stack.enter_context(tempfile.TemporaryDirectory())), None
         if "--postgres" in arguments:
-            postgres, redis = stack.enter_context(Postgres()), stack.enter_context(Redis())
-            settings = {"database_url": postgres.new_database(), "redis_url": redis.url}
+            servers = stack.enter_context(Postgres()), stack.enter_context(Redis())
         material = Material(folder)
-        service = stack.enter_context(Service(folder / "service", **settings)).start()
+        service = stack.enter_context(Deployed(folder / "service", servers)).start()
         print(f"{'Real' if material.is_real else 'Generated'} scans, {os.cpu_count()} cores\n")
         print("| Measure | ichtriage | Baseline |\n|---|---|---|")
         for name in [name for name in arguments if name != "--postgres"] or PARTS:

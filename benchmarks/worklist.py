@@ -8,6 +8,7 @@ import time
 from contextlib import closing, contextmanager
 from statistics import median
 
+import numpy as np
 from tests.rig.service import bearer
 
 from benchmarks.population import populate
@@ -60,11 +61,13 @@ def polling(service, material):
 
 def million(service, material):
     polling(service, material)
-    few = poll_ms(service)
     for first in range(2001, 1_000_000, 100_000):
         populate(service.database, first=first, last=min(first + 99_999, 1_000_000), is_open=False)
     os.sync()
-    many = poll_ms(service)
+    with service.another() as small:
+        by_storescu(small.start(), material, material.thick, 1)
+        populate(small.database, first=1, last=2000, is_open=True)
+        many, few = np.median([[poll_ms(service), poll_ms(small)] for _ in range(5)], axis=0)
     row(
         "Poll, and 304, with 1,000,000 stored",
         "{:.1f} ms, {:.1f} ms".format(*many),
