@@ -15,9 +15,10 @@ from fastapi.staticfiles import StaticFiles
 
 from ichtriage import DISCLAIMER, __version__, network
 from ichtriage.api import admin, figures, operations, overreads, polling, stow, studies
-from ichtriage.api.auth import Anyone, Authenticator
+from ichtriage.api.auth import Anyone, issuer_of
 from ichtriage.api.fields import Problem
 from ichtriage.api.guard import Guard
+from ichtriage.api.rounds import Rounds
 from ichtriage.api.slices import SliceDrawer
 from ichtriage.api.view_audit import ViewAudit
 from ichtriage.errors import ConflictError, IchtriageError, NotFoundError
@@ -63,7 +64,8 @@ def create_app(database: Database) -> FastAPI:
         lifespan=lifespan,
     )
     app.state.database = database
-    app.state.authenticator = Authenticator(settings)
+    app.state.issuer = issuer_of(settings)
+    app.state.rounds = Rounds(database)
     app.state.rendered = polling.RenderedStudies()
     app.state.view_audit = ViewAudit()
     app.state.drawer = SliceDrawer(spool)

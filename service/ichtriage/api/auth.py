@@ -1,9 +1,10 @@
 """Who is calling, and what they may do."""
 
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated, Any
 
 from fastapi import Depends, HTTPException, Request
+from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from ichtriage.roles import Role
@@ -12,39 +13,55 @@ from ichtriage.worklist import tokens
 from ichtriage.worklist.database import Database, Transaction
 from ichtriage.worklist.tokens import Caller
 
-VIEWERS = (Role.VIEWER, Role.READER, Role.ADMIN)
+if TYPE_CHECKING:
+    from ichtriage.api.oidc import Issuer
 
-_bearer = HTTPBearer(auto_error=False, description="From `ichtriage token create`, or from OIDC.")
-Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+VIEWERS = (Role.VIEWER, Role.READER, Role.ADMIN)
 
 
 def _unauthorised(cause: str) -> HTTPException:
     return HTTPException(401, cause, headers={"WWW-Authenticate": "Bearer"})
 
 
-class Authenticator:
-    def __init__(self, settings: Settings) -> None:
-        self._issuer = None
-        if settings.oidc_jwks_url:
-            from ichtriage.api.oidc import Issuer  # Its cryptography costs 9 MB.
+def issuer_of(settings: Settings) -> "Issuer | None":
+    if not settings.oidc_jwks_url:
+        return None
+    from ichtriage.api.oidc import Issuer  # Its cryptography costs 9 MB.
 
-            self._issuer = Issuer(settings)
+    return Issuer(settings)
 
-    def require(
-        self, tx: Transaction, credentials: HTTPAuthorizationCredentials | None, *roles: Role
-    ) -> Caller:
-        if credentials is None:
-            raise _unauthorised(
-                "send Authorization: Bearer TOKEN; `ichtriage token create` makes one"
-            )
-        token = credentials.credentials
-        issuer = None if token.startswith(tokens.PREFIX) else self._issuer
-        caller = issuer.identify(token) if issuer else tokens.identify(tx, token)
+
+@dataclass(frozen=True)
+class Bearer:
+    token: str = field(repr=False)
+    vouched_for: Caller | None
+    """By the OIDC issuer."""
+
+    def require(self, tx: Transaction, *roles: Role) -> Caller:
+        caller = self.vouched_for or tokens.identify(tx, self.token)
         if caller is None:
             raise _unauthorised("the token is unknown, expired or revoked")
         if caller.role not in roles:
             raise HTTPException(403, f"this needs the role {' or '.join(roles)}")
         return caller
+
+
+_scheme = HTTPBearer(auto_error=False, description="From `ichtriage token create`, or from OIDC.")
+
+
+async def _bearer(
+    request: Request, sent: Annotated[HTTPAuthorizationCredentials | None, Depends(_scheme)]
+) -> Bearer:
+    if sent is None:
+        raise _unauthorised("send Authorization: Bearer TOKEN; `ichtriage token create` makes one")
+    token, issuer = sent.credentials, request.app.state.issuer
+    if issuer is None or token.startswith(tokens.PREFIX):
+        return Bearer(token, None)
+    # It may have to fetch keys, which no transaction should wait for.
+    return Bearer(token, await run_in_threadpool(issuer.identify, token))
+
+
+Credentials = Annotated[Bearer, Depends(_bearer)]
 
 
 @dataclass(frozen=True)
@@ -71,9 +88,7 @@ def _needing(*roles: Role) -> Any:
     def access(request: Request, credentials: Credentials) -> Access:
         database: Database = request.app.state.database
         with database.read() as tx:
-            return Access(
-                request.app.state.authenticator.require(tx, credentials, *roles), database
-            )
+            return Access(credentials.require(tx, *roles), database)
 
     return Depends(access)
 

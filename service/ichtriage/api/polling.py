@@ -1,18 +1,21 @@
 """What worklist software polls."""
 
+import asyncio
 import hashlib
 import json
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 
 from ichtriage.api.auth import VIEWERS, Access, Anyone, Credentials, Viewer
+from ichtriage.api.rounds import Round
 from ichtriage.inference.verdict import Status
 from ichtriage.roles import Role
 from ichtriage.worklist import health, listing, switches, views
-from ichtriage.worklist.database import Database, Transaction
+from ichtriage.worklist.database import Transaction
 from ichtriage.worklist.listing import Change, Filter
 from ichtriage.worklist.priority import Priority
 from ichtriage.worklist.views import StudySummary
@@ -60,8 +63,41 @@ class RenderedStudies:
         return [found[id_] for id_, _ in page]
 
 
+@dataclass(frozen=True)
+class _Page:
+    items: list[_Rendered]
+    tail: bytes
+
+    @cached_property
+    def etag(self) -> str:
+        digest = hashlib.sha256(b"".join(item.digest for item in self.items) + self.tail)
+        return f'"{digest.hexdigest()[:24]}"'
+
+    @cached_property
+    def body(self) -> bytes:
+        return b'{"items":[' + b",".join(item.json for item in self.items) + b"]," + self.tail
+
+
+def _page(
+    tx: Transaction,
+    rendered: RenderedStudies,
+    wanted: Filter,
+    limit: int,
+    cursor: str | None,
+    blinded: bool,
+) -> _Page:
+    stamps, has_more = listing.page(tx, wanted, limit=limit, cursor=cursor)
+    items = rendered.of(tx, stamps, blinded=blinded)
+    rest = {
+        "next_cursor": items[-1].cursor if has_more else None,
+        "scoring_alive": health.problem_of(tx, "worker") is None,
+        "shadow_mode": switches.in_shadow(tx),
+    }
+    return _Page(items, json.dumps(rest).encode()[1:])
+
+
 @router.get("/worklist", response_model=Worklist, responses={304: {"description": "No change."}})
-def worklist(
+async def worklist(
     request: Request,
     credentials: Credentials,
     limit: Limit = 100,
@@ -75,26 +111,19 @@ def worklist(
 ) -> Response:
     """The open studies in reading order. Send `If-None-Match` to get 304 if nothing has changed."""
     state = request.app.state
-    database: Database = state.database
-    with database.read() as tx:
-        access = Access(state.authenticator.require(tx, credentials, *VIEWERS), database)
+    wanted = Filter(view == "all", status, priority, q)
+
+    def read(round_: Round) -> _Page:
+        access = Access(credentials.require(round_.tx, *VIEWERS), state.database)
         if status:
             access.refuse_if_blinded()
-        wanted = Filter(view == "all", status, priority, q)
-        page, has_more = listing.page(tx, wanted, limit=min(limit, MAX_LIMIT), cursor=cursor)
-        items = state.rendered.of(tx, page, blinded=access.is_blinded)
-        rest = {
-            "next_cursor": items[-1].cursor if has_more else None,
-            "scoring_alive": health.problem_of(tx, "worker") is None,
-            "shadow_mode": switches.in_shadow(tx),
-        }
-    tail = json.dumps(rest).encode()[1:]
-    digest = hashlib.sha256(b"".join(item.digest for item in items) + tail).hexdigest()
-    etag = f'"{digest[:24]}"'
-    if etag in request.headers.get("if-none-match", ""):
-        return Response(status_code=304, headers={"ETag": etag})
-    body = b'{"items":[' + b",".join(item.json for item in items) + b"]," + tail
-    return Response(body, media_type="application/json", headers={"ETag": etag})
+        query = wanted, min(limit, MAX_LIMIT), cursor, access.is_blinded
+        return round_.once(query, lambda: _page(round_.tx, state.rendered, *query))
+
+    page: _Page = await asyncio.wrap_future(state.rounds.join(read))
+    if page.etag in request.headers.get("if-none-match", ""):
+        return Response(status_code=304, headers={"ETag": page.etag})
+    return Response(page.body, media_type="application/json", headers={"ETag": page.etag})
 
 
 class Found(BaseModel):
