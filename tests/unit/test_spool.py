@@ -25,3 +25,10 @@ def test_files_hold_exactly_what_was_put_whatever_came_before(tmp_path, monkeypa
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert {str(path.relative_to(tmp_path)): path.read_bytes() for path in files} == contents
     assert {path.stat().st_mode & 0o777 for path in files} == {0o600}
+
+
+def test_a_write_that_is_cut_short_fails_and_leaves_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "writev", lambda file, chunks: os.write(file, chunks[0]))
+    with pytest.raises(OSError, match="No space"):
+        FolderSpool(tmp_path, 0).put(new_key(datetime.now(UTC)), [b"header", b"pixels"])
+    assert not list(tmp_path.rglob("*.dcm"))

@@ -4,8 +4,9 @@ In a virtual machine, finding the memory to write a new file can take a quarter 
 """
 
 import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ichtriage.limits import MIB
@@ -32,12 +33,20 @@ class BlankFiles:
         if not self._ready:
             blank = os.open(self._folder, os.O_TMPFILE | os.O_WRONLY, OWNER_ONLY)
             with suppress(OSError):
-                os.ftruncate(blank, size)
+                os.posix_fallocate(blank, 0, size)
                 os.posix_fadvise(blank, 0, size, os.POSIX_FADV_WILLNEED)
             self._ready.append(blank)
 
-    def open(self, path: str, flags: int) -> int:
-        """An opener for a new file, which the caller must truncate once it is written."""
+    @contextmanager
+    def named(self, path: str) -> Iterator[int]:
+        """A new file, which the caller must truncate once it is written."""
+        file = self._open(path)
+        try:
+            yield file
+        finally:
+            os.close(file)
+
+    def _open(self, path: str) -> int:
         with suppress(IndexError):
             blank = self._ready.pop()
             with suppress(OSError):
@@ -45,4 +54,4 @@ class BlankFiles:
                 os.link(f"/proc/self/fd/{blank}", path, src_dir_fd=blank)
                 return blank
             os.close(blank)
-        return os.open(path, flags, OWNER_ONLY)
+        return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, OWNER_ONLY)

@@ -50,7 +50,7 @@ class Spool(Protocol):
         raise NotImplementedError
 
 
-def _sync_folder(folder: Path) -> None:
+def _sync_folder(folder: Path | str) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -61,29 +61,33 @@ def _sync_folder(folder: Path) -> None:
 class FolderSpool:
     def __init__(self, root: Path, min_free_bytes: int) -> None:
         self.root, self._min_free_bytes = root.absolute(), min_free_bytes
-        self._durable_folder: Path | None = None
+        self._durable_folder: str | None = None
         self._blanks = BlankFiles(self.root)
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         _sync_folder(self.root.parent)
 
     def put(self, key: str, chunks: Chunks) -> None:
-        if self.free_bytes() - sum(map(len, chunks)) < self._min_free_bytes:
+        size = sum(map(len, chunks))
+        if self.free_bytes() - size < self._min_free_bytes:
             floor = f"{self._min_free_bytes // MIB} MB (ICHTRIAGE_MIN_FREE_MB)"
             raise OSError(errno.ENOSPC, f"the disk has less free space than {floor}")
-        path = self.root / key
-        if path.parent != self._durable_folder:
-            path.parent.mkdir(mode=0o700, exist_ok=True)
+        path = f"{self.root}/{key}"
+        folder = path.rpartition("/")[0]
+        if folder != self._durable_folder:
+            Path(folder).mkdir(mode=0o700, exist_ok=True)
             _sync_folder(self.root)
-            self._durable_folder = path.parent
+            self._durable_folder = folder
         try:
-            with open(path, "xb", opener=self._blanks.open) as file:
-                file.writelines(chunks)
-                self._blanks.prepare(file.truncate())
-                os.fsync(file.fileno())
-            _sync_folder(path.parent)
+            with self._blanks.named(path) as file:
+                if os.writev(file, chunks) < size:
+                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+                os.ftruncate(file, size)
+                self._blanks.prepare(size)
+                os.fsync(file)
+            _sync_folder(folder)
         except OSError:
             self._durable_folder = None
-            path.unlink(missing_ok=True)
+            self.remove([key])
             raise
 
     def remove(self, keys: Iterable[str]) -> None:
