@@ -5,10 +5,8 @@ import socket
 import ssl
 import struct
 import subprocess
-import threading
 import zlib
 from io import BytesIO
-from socketserver import TCPServer
 
 import pytest
 from dicomweb_client import DICOMwebClient
@@ -16,7 +14,6 @@ from pydicom import Dataset, uid
 from pynetdicom.dsutils import encode
 
 from ichtriage import limits
-from ichtriage.intake.dicom_server import DicomServer
 from ichtriage.intake.identity import RefusedError, read_header
 from tests.integration.test_hl7 import order
 from tests.rig import studies
@@ -156,18 +153,6 @@ def test_a_pdu_past_the_limit_ends_the_connection_at_once(service, port):
         peer.sendall(struct.pack(">BBI", 1, 0, 2**31))
         peer.recv(1)
     assert "too_large" in service.log
-
-
-def test_an_instance_past_the_limit_ends_its_association_and_no_other(open_site, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_INSTANCE_BYTES", 100_000)
-    port = free_port()
-    with DicomServer(open_site(dicom_port=port).receiver) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        large = head(size=256, thickness_mm=80)
-        assert "Status" not in associate(port, large).send_c_store(large[0])
-        # Together these pass the limit, which is for each alone.
-        assert set(store(port, head(size=128, thickness_mm=10))) == {0}
-        TCPServer.shutdown(server)
 
 
 def test_probes_idle_associations_and_stalled_senders_lock_nobody_out(service, port):

@@ -81,6 +81,20 @@ def row_of(page, name):
     return page.get_by_role("row").filter(has_text=name)
 
 
+def test_a_preliminary_verdict_shows_no_volume(open_page):
+    def as_preliminary(route):
+        answer = route.fetch(headers={"authorization": route.request.headers["authorization"]})
+        body = answer.text().replace('"is_preliminary":false', '"is_preliminary":true')
+        route.fulfill(response=answer, body=body)
+
+    page = open_page()
+    page.route(re.compile("/api/v1/worklist"), as_preliminary)
+    expect(row_of(page, "SYN-A")).to_contain_text(re.compile("Suspected bleed.*being measured"))
+    expect(row_of(page, "SYN-A")).not_to_contain_text("; now")
+    keep_picture(page, "preliminary")
+    page.unroute_all(behavior="ignoreErrors")
+
+
 def test_the_worklist_shows_the_order_the_wait_and_the_last_positive_in_words(open_page):
     page = open_page()
     expect(page.locator("tbody a")).to_have_text([f"SYNTHETIC, {name}" for name in "BACDE"])

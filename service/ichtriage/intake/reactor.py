@@ -1,8 +1,8 @@
 """All that we do with pynetdicom's internals. The version is pinned, and each change is tested.
 
 As shipped, each association has two threads that poll every millisecond, reads 4 KiB at a time,
-copies each byte many times, has no limit on a message's size, and
-serves only the SOP classes that it knows.
+copies each byte many times, has no limit on a message's size, and serves only the SOP classes
+that it knows.
 """
 
 import queue

@@ -1,0 +1,60 @@
+"""Messages that never end, sent to a listener in this process."""
+
+import struct
+import threading
+from contextlib import closing
+from io import BytesIO
+from socketserver import TCPServer
+
+import pytest
+from pydicom import uid
+from pynetdicom.dsutils import encode
+
+from ichtriage import limits
+from ichtriage.intake import dimse
+from ichtriage.intake.dicom_server import DicomServer
+from ichtriage.intake.reactor import borrowed_connection
+from tests.rig.programs import free_port, wait_for
+from tests.rig.site import Site
+from tests.rig.studies import associate, head, store, uid_of
+
+
+def tiny():
+    return head(size=32, thickness_mm=80)
+
+
+def test_an_instance_past_the_limit_ends_its_association_and_no_other(open_site, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_INSTANCE_BYTES", 100_000)
+    port = free_port()
+    with DicomServer(open_site(dicom_port=port).receiver) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        large = head(size=256, thickness_mm=80)
+        assert "Status" not in associate(port, large).send_c_store(large[0])
+        # Together these pass the limit, which is for each alone.
+        assert set(store(port, head(size=128, thickness_mm=10))) == {0}
+        TCPServer.shutdown(server)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        pytest.param(b"", id="silence"),
+        pytest.param(struct.pack(">BxI", 4, 900) + b"part", id="silence within a PDU"),
+        pytest.param(struct.pack(">BxI4x", 7, 4), id="an abort"),
+        pytest.param(struct.pack(">BxIIBB", 4, 6, 99, 1, 2), id="an item longer than its PDU"),
+    ],
+)
+def test_half_an_image_is_dropped_and_its_connection_is_freed(tmp_path, ending):
+    port, images = free_port(), tiny()
+    site = Site(None, None, data_dir=tmp_path, dicom_port=port, idle_timeout_s=1)
+    with closing(site), DicomServer(site.receiver) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        association, data = associate(port, images), BytesIO(encode(images[0], False, True))
+        pdus = list(dimse.store_request(1, uid.CTImageStorage, "1.2", data, 1000))
+        with borrowed_connection(association) as connection:
+            connection.sendall(b"".join(pdus[:-1]) + ending)
+            wait_for(lambda: server.hang_up_idle(60) == 0, timeout_s=10)
+        association.abort()
+        assert store(port, images[1:]) == [0]
+        assert site.study(uid_of(images)).image_count == 1
+        TCPServer.shutdown(server)
