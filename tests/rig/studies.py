@@ -174,7 +174,10 @@ def associate(port, images, *, called="ICHTRIAGE", calling="PACS", **options):
     sender = AE(calling)
     for context in {(image.SOPClassUID, image.file_meta.TransferSyntaxUID) for image in images}:
         sender.add_requested_context(*context)
-    return sender.associate("127.0.0.1", port, ae_title=called, **options)
+    association = sender.associate("127.0.0.1", port, ae_title=called, **options)
+    # On a busy machine, pynetdicom's own thread can take a response from the call that awaits it.
+    association._serve_request = lambda answer, id_: association.dimse.msg_queue.put((id_, answer))
+    return association
 
 
 def store(port, images, **options):
