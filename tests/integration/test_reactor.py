@@ -14,13 +14,10 @@ from ichtriage import limits
 from ichtriage.intake import dimse
 from ichtriage.intake.dicom_server import DicomServer
 from ichtriage.intake.reactor import borrowed_connection
+from tests.integration.test_clinical_rules import tiny
 from tests.rig.programs import free_port, wait_for
 from tests.rig.site import Site
 from tests.rig.studies import associate, head, store, uid_of
-
-
-def tiny():
-    return head(size=32, thickness_mm=80)
 
 
 def test_an_instance_past_the_limit_ends_its_association_and_no_other(open_site, monkeypatch):

@@ -1,4 +1,4 @@
-"""Reads that wait together share one transaction, so a crowd of pollers costs little more than one.
+"""Reads that wait together share one transaction, and whatever they ask alike.
 
 It begins after the last of them has asked, so no answer is older than its request.
 """
@@ -47,7 +47,7 @@ class Rounds:
     def _run(self) -> None:
         if self._waiting.empty():
             return
-        if self._is_crowded:  # Which a lone client never is.
+        if self._is_crowded:  # A lone client never makes it so.
             time.sleep(GATHER_S)
         members = [self._waiting.get() for _ in range(self._waiting.qsize())]
         try:

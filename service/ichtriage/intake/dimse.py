@@ -158,8 +158,7 @@ def _pdus(context_id: int, source: BinaryIO, kind: int, max_pdu_bytes: int) -> I
     piece = source.read(size)
     while piece:
         following = source.read(size)
-        item = ITEM_START.pack(len(piece) + 2, context_id) + bytes(
-            [kind | IS_LAST * (not following)]
-        )
+        bits = kind if following else kind | IS_LAST
+        item = ITEM_START.pack(len(piece) + 2, context_id) + bytes([bits])
         yield PDU_START.pack(P_DATA, len(item) + len(piece)) + item + piece
         piece = following

@@ -24,7 +24,7 @@ export const spaced = (code) => code.replaceAll("_", " ").replace(/\bct\b/, "CT"
 const millilitres = (volume) => (volume < 0.1 ? "under 0.1 mL" : `${volume.toFixed(volume < 10 ? 1 : 0)} mL`);
 const sideOf = (finding) => (finding.side === "both" ? "both sides" : finding.side);
 export const blood = ({ finding, is_preliminary }) =>
-  finding && (is_preliminary ? "still being measured" : `${millilitres(finding.volume_ml)}, ${sideOf(finding)}`);
+  is_preliminary ? "still being measured" : `${millilitres(finding.volume_ml)}, ${sideOf(finding)}`;
 
 export function patientName(study) {
   const [family, ...others] = study.patient_name.split("=")[0].split("^");

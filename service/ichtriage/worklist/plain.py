@@ -1,4 +1,4 @@
-"""Statements that run for every image go to the driver itself, at a third of the cost."""
+"""Statements that run for every image go to the driver itself, at half the cost."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
