@@ -20,7 +20,8 @@ SMALL = {"size": 128, "thickness_mm": 10}
 
 
 def assert_one_line_error(done, cause):
-    assert (done.returncode, done.stdout) == (1, ""), done.stderr
+    assert done.returncode == 1, done.stderr
+    assert done.stdout == "", done.stderr
     (line,) = done.stderr.splitlines()
     assert cause in line
 
@@ -126,11 +127,9 @@ def test_doctor_names_what_fails_and_how_to_mend_it(tmp_path):
             pacs_destinations=f"PACS@{away}",
             **settings,
         )
-    assert (done.returncode, re.findall(r"FAIL +(\w+)", done.stdout), hook.received) == (
-        1,
-        ["redis", "pacs"],
-        [],
-    )
+    assert done.returncode == 1
+    assert re.findall(r"FAIL +(\w+)", done.stdout) == ["redis", "pacs"]
+    assert hook.received == []
 
 
 def test_label_reports_reads_a_spreadsheets_file_and_writes_no_formula(tmp_path):

@@ -34,17 +34,21 @@ def test_it_accounts_for_every_row_and_compares_two_bundles(tmp_path):
 
     assert "1 of the rows, with no images: <b>" in done.stderr and "Gain over open" in done.stdout
     report = json.loads((out / "evaluation.json").read_text())
-    assert (report["without_images"], report["unlabelled"]) == (["<b>"], ["5"])
+    assert report["without_images"] == ["<b>"]
+    assert report["unlabelled"] == ["5"]
     figures = report["studies"]
-    assert (figures["not_assessed"], figures["normals_not_assessed"]) == ({"incomplete_head": 2}, 1)
+    assert figures["not_assessed"] == {"incomplete_head": 2}
+    assert figures["normals_not_assessed"] == 1
     assert figures["confusion"]["false_negatives"] >= 1
-    assert (figures["rates"]["sensitivity"]["n"], figures["rates"]["specificity"]["n"]) == (2, 1)
+    assert figures["rates"]["sensitivity"]["n"] == 2
+    assert figures["rates"]["specificity"]["n"] == 1
     assert report["against"]["studies"]["auc"]["gain"]["n"] == 3
     assert list(report["by_age"]) == ["18 to 39", "65 to 79", "unknown"]
     assert report["by_sex"]["female"]["bleeds"] == 1
     rows = {row["name"]: row for row in rows_of(out / "studies.csv")}
     assert {name for name, row in rows.items() if row["score"]} == {"1", "2", "5"}
-    assert (rows["4"]["status"], rows["4"]["accession_number"]) == ("not_assessed", '="004"')
+    assert rows["4"]["status"] == "not_assessed"
+    assert rows["4"]["accession_number"] == '="004"'
     assert rows["1"]["score"] != rows["1"]["against_score"]
     assert "<b>" not in (out / "evaluation.html").read_text()
 

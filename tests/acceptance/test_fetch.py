@@ -139,7 +139,8 @@ def test_a_table_of_reports_becomes_a_labelled_folder(fetch, source, out, stock)
         np.testing.assert_array_equal(image.pixel_array, sent[image.SOPInstanceUID])
     written = b"".join(path.read_bytes() for path in out.rglob("*.*"))
     assert b"ller" not in written and b"19400601" not in written and b"subdural h" not in written
-    assert (found["00012345"][0].PatientAge, found["00012345"][0].PatientSex) == ("079Y", "M")
+    assert found["00012345"][0].PatientAge == "079Y"
+    assert found["00012345"][0].PatientSex == "M"
 
 
 def test_patient_ids_settle_a_shared_accession_and_refuse_a_wrong_one(fetch, orthanc, out):

@@ -63,4 +63,5 @@ def test_what_was_not_stored_is_named(tmp_path, on_store, tags, cause):
         lambda event: 0 if event.request.AffectedSOPInstanceUID in taken else on_store(event)
     ) as port:
         done = run("send", tmp_path, "--port", port, check=False)
-    assert (done.returncode, cause in done.stderr) == (1, True), done.stderr
+    assert done.returncode == 1, done.stderr
+    assert cause in done.stderr, done.stderr

@@ -216,13 +216,15 @@ def test_a_hospital_trains_evaluates_and_calibrates(hospital, tmp_path):
 
     run("evaluate", hospital, "--model", tuned, "--out", tmp_path / "report", "--prevalence", 0.05)
     report = json.loads((tmp_path / "report/evaluation.json").read_text())
-    assert (len(report["trained_on"]), report["studies"]["cases"]) == (22, 6)
+    assert len(report["trained_on"]) == 22
+    assert report["studies"]["cases"] == 6
     assert not re.search(
         r'(src|href)="(?!data:)', (tmp_path / "report/evaluation.html").read_text()
     )
 
     refused = run("calibrate", hospital, "--model", tuned, "--out", tmp_path / "no", check=False)
-    assert (refused.returncode, "trained on 22" in refused.stderr) == (1, True)
+    assert refused.returncode == 1
+    assert "trained on 22" in refused.stderr
     run("calibrate", fresh, "--model", "open", "--out", tmp_path / "set", "--specificity", 0.8)
     scored = run("score", fresh, "--json", "--model", tmp_path / "set").stdout.splitlines()
     assert [json.loads(line)["status"] for line in scored] == ["negative", "positive"] * 5
@@ -231,7 +233,8 @@ def test_a_hospital_trains_evaluates_and_calibrates(hospital, tmp_path):
 def test_train_leaves_out_the_series_that_the_service_would(tmp_path):
     site, where = write_site(tmp_path / "site", range(1, 5)), ["--work", tmp_path / "work"]
     refused = run("train", site, "--out", tmp_path / "no", *where, exclude_series=".", check=False)
-    assert (refused.returncode, refused.stderr.count("Left out")) == (1, 4)
+    assert refused.returncode == 1
+    assert refused.stderr.count("Left out") == 4
 
 
 @pytest.mark.parametrize(("signal", "is_used"), [(0, False), (1.5, True)])

@@ -64,7 +64,8 @@ def test_tokens_expire_and_can_be_revoked(site):
     revoked, kept = site.client("viewer", "leaver"), site.client("viewer")
     with site.database.write() as tx:
         tokens.revoke(tx, "leaver")
-    assert (revoked.get(WORKLIST).status_code, kept.get(WORKLIST).status_code) == (401, 200)
+    assert revoked.get(WORKLIST).status_code == 401
+    assert kept.get(WORKLIST).status_code == 200
     site.wait(days=366)
     assert kept.get(WORKLIST).status_code == 401
 
@@ -114,7 +115,8 @@ def test_pages_cover_the_list_once_in_order(site):
         if not page["next_cursor"]:
             break
         query["cursor"] = page["next_cursor"]
-    assert (seen, len(seen)) == (site.listed(), 7)
+    assert seen == site.listed()
+    assert len(seen) == 7
     assert client.get(WORKLIST, params={"cursor": "nonsense"}).status_code == 422
 
 
@@ -136,12 +138,14 @@ def test_an_unknown_study_is_404_and_a_view_is_audited(site):
     assert admin.get("/api/v1/studies/1.2.3").status_code == 404
     site.client("viewer", "vic").get(f"/api/v1/studies/{uid}")
     last = admin.get("/api/v1/admin/audit", params={"study_instance_uid": uid}).json()["items"][-1]
-    assert (last["actor"], last["action"]) == ("vic", "viewed")
+    assert last["actor"] == "vic"
+    assert last["action"] == "viewed"
 
 
 def test_a_large_body_is_refused(site):
     answer = site.post(site.add(), "priority", priority="stat", reason="x" * 70_000)
-    assert (answer.status_code, answer.json()["detail"]) == (413, "the request body may be 64 KiB")
+    assert answer.status_code == 413
+    assert answer.json()["detail"] == "the request body may be 64 KiB"
 
 
 def test_the_feed_skips_nothing_when_transactions_commit_out_of_order(site):

@@ -37,7 +37,8 @@ def test_open_has_learnt_from_nothing_that_forbids_commercial_use():
 
 def test_a_verdict_names_its_bundle_and_only_the_subtypes_that_it_tells_apart(assess):
     triage = assess(head(LEFT_BLEED)).triage
-    assert (triage.model_name, triage.thresholds.cnn3d) == ("stub", 0.5)
+    assert triage.model_name == "stub"
+    assert triage.thresholds.cnn3d == 0.5
     assert triage.finding.subtypes == {Subtype.INTRAPARENCHYMAL: 0.9}
     assert triage.finding.likely_subtypes == [Subtype.INTRAPARENCHYMAL]
 
@@ -54,8 +55,10 @@ def test_a_bundle_of_format_2_still_scores(assess, tmp_path):
     (folder / MANIFEST).write_text(json.dumps(older))
     scorer = Scorer(Bundle.open(folder), threads=1)
     bleed, normal = (assess(head(centre), scorer=scorer).triage for centre in (LEFT_BLEED, None))
-    assert (bleed.status, normal.status) == (Status.POSITIVE, Status.NEGATIVE)
-    assert (bleed.finding.side, bleed.finding.subtypes) == ("left", {})
+    assert bleed.status == Status.POSITIVE
+    assert normal.status == Status.NEGATIVE
+    assert bleed.finding.side == "left"
+    assert bleed.finding.subtypes == {}
     assert bleed.thresholds.cnn3d is None
 
 
@@ -69,5 +72,6 @@ def test_a_head_smoothed_from_a_sharp_kernel_needs_more_to_be_positive(scorer, d
 
 def test_the_limits_of_agreement_leave_out_bleeds_that_were_not_found():
     agreement = volume_agreement([(10, 9), (20, 21), (30, 33), (40, 0), (0, 2)])
-    assert (agreement.bleeds, agreement.median_true_ml) == (3, 20)
+    assert agreement.bleeds == 3
+    assert agreement.median_true_ml == 20
     assert agreement.difference_ml == pytest.approx((1 - 3.92, 1, 1 + 3.92))

@@ -152,7 +152,8 @@ def clean(service):
     images = small_bleed()
     studies.store(service.settings.dicom_port, images)
     triage = service.verdict(studies.uid_of(images))["triage"]
-    assert (triage["status"], triage["finding"]["side"]) == ("positive", "left")
+    assert triage["status"] == "positive"
+    assert triage["finding"]["side"] == "left"
     return triage
 
 

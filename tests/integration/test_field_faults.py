@@ -313,7 +313,8 @@ def test_a_sharp_kernel_alone_can_show_a_bleed_but_cannot_rule_one_out(assess, k
 
     assert assess(sharp(True)).triage.status == "positive"
     normal = assess(sharp(None)).triage
-    assert (normal.status, normal.reason) == ("not_assessed", "bone_kernel")
+    assert normal.status == "not_assessed"
+    assert normal.reason == "bone_kernel"
 
 
 def test_two_issuers_or_birth_dates_are_two_patients_but_leading_zeros_are_not(read):

@@ -97,7 +97,8 @@ def test_what_is_no_radiologists_report_leaves_a_bleed_on_the_list_and_marks_it(
     uid = site.add("positive", **STUDY)
     for text, reason in NO_REPORTS:
         accepted(site, text)
-        assert (site.study(uid).report, doubt(site, uid)) == (None, reason), text
+        assert site.study(uid).report is None, text
+        assert doubt(site, uid) == reason, text
     accepted(site, document(f"Admitted with {BLEED}", kind="DS"), report(BLEED, sender="ICHTRIAGE"))
     assert site.listed() == [uid]
     assert site.study(uid).priority == "stat"

@@ -59,7 +59,8 @@ def test_a_webhook_is_signed_and_names_the_study_and_the_ward_but_not_the_patien
     data = Webhook(WEBHOOK_SECRET).verify(body, headers)["data"]
     assert data["study_instance_uid"] == uid
     assert data["link"] == f"https://triage.test/#/studies/{uid}"
-    assert (data["site"], data["location"]) == ("General", "ED")
+    assert data["site"] == "General"
+    assert data["location"] == "ED"
     for detail in ("Secret", '"P1"', "NORTH", "1931-04-05", "19310405", "V900", "^12"):
         assert detail not in body.decode()
 
@@ -69,7 +70,8 @@ def test_a_failed_delivery_is_retried_with_back_off_under_one_id_and_shown_as_st
     site.add("positive")
     deliver_for(site, seconds=150)
     (alert,) = site.alerts()
-    assert (alert.attempts, alert.last_error) == (8, "it answered 503")
+    assert alert.attempts == 8
+    assert alert.last_error == "it answered 503"
     assert backlog(site)["stuck"]
     hook.is_failing = False
     site.wait(seconds=60)
@@ -221,7 +223,8 @@ def test_shadow_mode_holds_a_waiting_alert_back_and_queues_none_of_its_own(site,
     admin(site, "PUT", "shadow-mode", on=False)
     deliver(site)
     assert told_of(hook) == [before]
-    assert (during.triage.status, during.priority) == ("positive", "routine")
+    assert during.triage.status == "positive"
+    assert during.priority == "routine"
 
 
 def test_a_shadow_period_bleed_alerts_nobody_when_it_is_scored_again_after_going_live(site, hook):
@@ -231,7 +234,8 @@ def test_a_shadow_period_bleed_alerts_nobody_when_it_is_scored_again_after_going
     admin(site, "PUT", "shadow-mode", on=False)
     site.judge(studies.as_new_series(images[:1], of=images), "positive")
     deliver(site)
-    assert (site.study(uid).priority, hook.events) == ("routine", [])
+    assert site.study(uid).priority == "routine"
+    assert hook.events == []
 
 
 def test_the_commit_of_a_bleed_wakes_its_courier_and_that_of_a_negative_does_not(site):
@@ -341,8 +345,12 @@ def test_a_destination_keeps_its_name_whatever_options_follow_it():
         hl7_destinations="ris:2575 tls after=2.5", pacs_destinations="MY PACS@pacs:104  TLS"
     )
     ris, pacs = settings.destinations.values()
-    assert (ris.name, ris.uses_tls, ris.after_minutes) == ("hl7:ris:2575", True, 2.5)
-    assert (pacs.name, pacs.uses_tls, pacs.after_minutes) == ("pacs:MY PACS@pacs:104", True, 0)
+    assert ris.name == "hl7:ris:2575"
+    assert ris.uses_tls is True
+    assert ris.after_minutes == 2.5
+    assert pacs.name == "pacs:MY PACS@pacs:104"
+    assert pacs.uses_tls is True
+    assert pacs.after_minutes == 0
 
 
 @pytest.mark.parametrize(

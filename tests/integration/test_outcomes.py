@@ -85,9 +85,12 @@ def test_each_bundle_and_scanner_has_its_own_figures(site):
 
     new, old = found["by_model"]
     assert new["model"] == {"sha256": NEW, "name": "bundle-b"}
-    assert (rates(old), rates(new)) == ([(0, 2), None], [(1, 1), (0.5, 2)])
+    assert rates(old) == [(0, 2), None]
+    assert rates(new) == [(1, 1), (0.5, 2)]
     assert list(map(rates, new["by_scanner"].values())) == [[(1, 1), (1, 1)], [None, (0, 1)]]
-    assert (new["studies"], new["without_label"], new["normals_not_assessed"]) == (5, 1, 1)
+    assert new["studies"] == 5
+    assert new["without_label"] == 1
+    assert new["normals_not_assessed"] == 1
     assert list(found["confusion"].values()) == [1, 1, 2, 1]
 
 
@@ -125,8 +128,10 @@ def test_what_is_left_out_is_counted_and_a_retrospective_batch_can_be_seen(site,
     current, priors = outcomes(site), outcomes(site, cohort="priors")
 
     left_out = {why: entry["studies"] for why, entry in current["left_out"].items()}
-    assert (current["studies"], left_out) == (1, {"not_head_ct": 1, "prior": 2})
-    assert (priors["studies"], rates(priors)) == (2, [(1, 1), (0, 1)])
+    assert current["studies"] == 1
+    assert left_out == {"not_head_ct": 1, "prior": 2}
+    assert priors["studies"] == 2
+    assert rates(priors) == [(1, 1), (0, 1)]
     assert priors["minutes_to_read_bumped"] is None
     assert [row["minutes_to_read"] for row in table(site, cohort="priors")] == ["", ""]
     assert outcomes(site, cohort="all")["studies"] == 3
@@ -167,8 +172,10 @@ def test_time_to_read_runs_to_the_signing_and_a_raise_by_hand_is_not_routine(sit
     for figures in (found, stats):
         groups = [figures[f"minutes_to_read_{g}"] for g in ("bumped", "raised_by_hand", "routine")]
         assert [group["median"] for group in groups] == pytest.approx([10, 40, 480], abs=1)
-    assert (found["share_bumped"]["value"], stats["share_bumped"]) == (0.5, 0.5)
-    assert (found["not_yet_read"], stats["open_by_status"]["positive"]) == (1, 1)
+    assert found["share_bumped"]["value"] == 0.5
+    assert stats["share_bumped"] == 0.5
+    assert found["not_yet_read"] == 1
+    assert stats["open_by_status"]["positive"] == 1
     assert stats["oldest_wait_s"] == pytest.approx(300, abs=30)
 
 
@@ -193,7 +200,8 @@ def test_a_missed_bleed_is_listed_until_acknowledged_whatever_becomes_of_the_rep
     assert "ichtriage_missed_bleeds_unacknowledged 2.0" in site.client().get("/metrics").text
     attempts = ("viewer", ids[0]), ("reader", ids[2]), ("reader", ids[0]), ("reader", ids[0])
     assert [acknowledge(*attempt) for attempt in attempts] == [403, 404, 204, 204]
-    assert (listed(), listed(acknowledged=True)) == (["M2"], ["M1"])
+    assert listed() == ["M2"]
+    assert listed(acknowledged=True) == ["M1"]
     assert site.actions(first).count("missed_bleed_acknowledged") == 1
     assert "M2" in command("missed-bleeds").stdout
     assert "No missed bleed" in command("missed-bleeds", "--acknowledge", ids[1]).stdout
@@ -222,13 +230,19 @@ def test_an_admin_sees_the_candidate_beside_the_live_bundle(site, command):
 
     promoted, trial = outcomes(site, "admin")["candidates"]
 
-    assert (promoted["live"]["sha256"], promoted["studies"]) == (NEW, 1)
-    assert (trial["candidate"]["name"], trial["studies"], trial["reported"]) == ("tuned", 10, 9)
-    assert (trial["only_live_positive"], trial["only_candidate_positive"]) == (1, 6)
+    assert promoted["live"]["sha256"] == NEW
+    assert promoted["studies"] == 1
+    assert trial["candidate"]["name"] == "tuned"
+    assert trial["studies"] == 10
+    assert trial["reported"] == 9
+    assert trial["only_live_positive"] == 1
+    assert trial["only_candidate_positive"] == 6
     sensitivity, specificity = (trial["differences"][k] for k in ("sensitivity", "specificity"))
-    assert (sensitivity["conclusion"], sensitivity["p_value"]) == ("better", pytest.approx(2 / 64))
+    assert sensitivity["conclusion"] == "better"
+    assert sensitivity["p_value"] == pytest.approx(2 / 64)
     assert sensitivity["gain"]["value"] == pytest.approx(6 / 7)
-    assert (specificity["conclusion"], specificity["gain"]["n"]) == ("within chance", 1)
+    assert specificity["conclusion"] == "within chance"
+    assert specificity["gain"]["n"] == 1
     assert len(trial["disagreements"]) == 8
     assert outcomes(site)["candidates"] is None
     assert "gain 0.857" in command("outcomes", "--last-day", f"{site.now + timedelta(1):%F}").stdout
@@ -268,4 +282,5 @@ def test_exported_studies_lose_their_names_unless_asked(site, command, tmp_path)
     assert len(plain) == len(named) == 2
     assert b"Doe" not in studies.encoded(plain[0]) and not plain[0].PatientBirthDate
     assert plain[0].PatientID == images[0].PatientID and plain[0].PatientAge
-    assert (named[0].PatientName, named[0][0x00091001].value) == ("Doe^Jo", "Doe")
+    assert named[0].PatientName == "Doe^Jo"
+    assert named[0][0x00091001].value == "Doe"

@@ -80,7 +80,8 @@ def test_a_real_pacs_stores_valid_objects_which_are_ignored_when_they_come_back(
     assert {result.Modality for result in results} == {"OT", "SEG", "SR"}
     for result in results:
         assert result.StudyInstanceUID == study.study_instance_uid
-        assert (result.PatientID, result.IssuerOfPatientID) == (study.patient_id, "NORTH")
+        assert result.PatientID == study.patient_id
+        assert result.IssuerOfPatientID == "NORTH"
         assert result.PatientName == "Åse^Øy"
         assert f"stub {study.triage.model_sha256[:12]}" in result.ManufacturerModelName
         assert DISCLAIMER in str(values(result, "TextValue") + values(result, "ImageComments"))

@@ -66,7 +66,9 @@ def rsna_copy(tmp_path):
 
 def test_rsna_files_are_regrouped_into_studies_with_a_label_on_each_slab(rsna_copy, decoder):
     bleed, normal = read_public_set(rsna_copy)
-    assert (bleed.ich, normal.ich, bleed.patient) == (True, False, normal.patient)
+    assert bleed.ich is True
+    assert normal.ich is False
+    assert bleed.patient == normal.patient
     prepared = prepare(bleed, rsna_copy / "heads", decoder, SeriesRules())
     on_slabs = bleeding(small_head(LEFT_BLEED)).any(axis=(1, 2))
     assert 2 < on_slabs.sum() < 10
@@ -128,7 +130,8 @@ def test_bhsd_keeps_its_mask_on_the_blood_however_its_axes_run(tmp_path, decoder
         stored = volume.T[:: flips[0], :: flips[1], :: flips[2]].astype(np.int16)
         nibabel.save(nibabel.Nifti1Image(stored, affine), folder / "ID_1a_ID_2b.nii.gz")
     (case,) = read_public_set(tmp_path)
-    assert (case.patient, case.labels.tolist()) == ("ID_1a", [1, 0, 1, 0, 0, 0])
+    assert case.patient == "ID_1a"
+    assert case.labels.tolist() == [1, 0, 1, 0, 0, 0]
     framed, masks = read_head(case, decoder)
     on_slabs = bleeding(images).any(axis=(1, 2)).tolist()
     assert case.slice_labels[:, 0].tolist() == masks.any(axis=(1, 2)).tolist() == on_slabs
@@ -147,7 +150,10 @@ def test_phe_sich_gives_a_mask_from_its_boxes_and_a_part_with_no_blood(tmp_path,
     with (tmp_path / "slices.csv").open("w", newline="") as file:
         csv.writer(file).writerows(rows)
     study, part = read_public_set(tmp_path)
-    assert (study.ich, part.ich, part.patient, part.fold) == (True, False, study.patient, 2)
+    assert study.ich is True
+    assert part.ich is False
+    assert part.patient == study.patient
+    assert part.fold == 2
     assert len(part.files) == len(images) - blood.any(axis=(1, 2)).sum() - 2
     found = np.array(study.read_pictures().masks) > 0
     assert 2 * (found & blood).sum() / (found.sum() + blood.sum()) > 0.8

@@ -22,7 +22,8 @@ def test_frames_are_decoded_once_and_before_their_study_is_due(site, monkeypatch
     asked = asked_of_children(monkeypatch)
     study_uid = site.receive(bleed(), release=False)
     site.work()
-    assert (len(asked), site.study(study_uid).triage.status) == (15, "pending")
+    assert len(asked) == 15
+    assert site.study(study_uid).triage.status == "pending"
     site.wait(seconds=3)
     site.work()
     assert len(asked) == 15
@@ -36,7 +37,8 @@ def test_frames_that_there_was_no_room_for_are_decoded_again(site, monkeypatch):
     site.work()
     site.wait(seconds=3)
     site.work()
-    assert (len(asked), site.study(study_uid).triage.status) == (15 + 10, "positive")
+    assert len(asked) == 15 + 10
+    assert site.study(study_uid).triage.status == "positive"
 
 
 def test_a_series_that_will_not_be_scored_is_not_decoded(site, monkeypatch):

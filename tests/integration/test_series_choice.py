@@ -83,7 +83,8 @@ def test_a_bleed_in_a_repeat_after_motion_is_found(assess, repeat):
     first = head(AcquisitionTime="120000")
     again = as_new_series(head(True, **repeat)[8:], of=first)
     triage = assess(first + again).triage
-    assert (triage.status, triage.series_instance_uid) == ("positive", again[0].SeriesInstanceUID)
+    assert triage.status == "positive"
+    assert triage.series_instance_uid == again[0].SeriesInstanceUID
 
 
 def test_of_plain_and_contrast_series_the_plain_one_is_scored(assess):
@@ -92,13 +93,15 @@ def test_of_plain_and_contrast_series_the_plain_one_is_scored(assess):
         plain
         + as_new_series(head(True), of=plain, SeriesDescription="b", ContrastBolusAgent="Iohexol")
     )
-    assert (result.triage.status, uses(result)) == ("negative", {"a": None, "b": "contrast"})
+    assert result.triage.status == "negative"
+    assert uses(result) == {"a": None, "b": "contrast"}
 
 
 def test_with_no_description_or_kernel_the_pixels_tell_bone_from_soft(assess):
     soft = head(SpecificCharacterSet="ISO_IR 192", SeriesDescription="頭部")
     result = assess(as_new_series(noisy(soft), SeriesDescription=None) + soft)
-    assert (result.triage.status, uses(result)) == ("negative", {"頭部": None, "": "bone_kernel"})
+    assert result.triage.status == "negative"
+    assert uses(result) == {"頭部": None, "": "bone_kernel"}
 
 
 UNSCORABLE = {
@@ -117,7 +120,9 @@ UNSCORABLE = {
 @pytest.mark.parametrize("reason", UNSCORABLE)
 def test_what_cannot_be_scored_is_not_assessed_with_its_reason(assess, reason):
     triage = assess(UNSCORABLE[reason]()).triage
-    assert (triage.status, triage.reason, triage.score) == ("not_assessed", reason, None)
+    assert triage.status == "not_assessed"
+    assert triage.reason == reason
+    assert triage.score is None
     assert triage.explanation
 
 
@@ -136,7 +141,9 @@ def test_one_missing_slice_is_a_gap(assess, tags):
 
 def test_part_of_a_head_can_be_positive_and_the_papers_models_do_not_run(assess):
     triage = assess(head(True)[15:18]).triage
-    assert (triage.status, triage.models.cnn3d, triage.models.kmc) == ("positive", None, None)
+    assert triage.status == "positive"
+    assert triage.models.cnn3d is None
+    assert triage.models.kmc is None
 
 
 def test_a_contrast_abdomen_or_a_knee_is_certainly_not_a_head_but_a_mislabelled_head_is_one(assess):

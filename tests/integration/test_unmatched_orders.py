@@ -37,7 +37,8 @@ def test_a_linked_order_gives_its_priority_and_later_its_report(site):
     accepted(site, order(priority="S", accession="A7"))
     (item,) = unmatched(site)["items"]
     assert [link(site, item, uid).status_code for _ in range(2)] == [204, 409]
-    assert (site.study(uid).ordered_priority, unmatched(site)["total"]) == ("stat", 0)
+    assert site.study(uid).ordered_priority == "stat"
+    assert unmatched(site)["total"] == 0
     accepted(site, report("Acute subdural haematoma.", obr={"f18": "A7"}))
     assert site.listed() == []
 
@@ -47,7 +48,8 @@ def test_a_cleared_order_leaves_the_page_and_still_matches_its_images(site):
     (item,) = unmatched(site)["items"]
     assert site.client("reader").post(f"{PATH}/{item['id']}/clear").status_code == 403
     assert site.client().post(f"{PATH}/{item['id']}/clear").status_code == 204
-    assert (unmatched(site)["items"], unmatched(site)["stat_count"]) == ([], 0)
+    assert unmatched(site)["items"] == []
+    assert unmatched(site)["stat_count"] == 0
     assert site.study(site.add(**STUDY)).priority == "stat"
 
 
@@ -59,7 +61,8 @@ def test_pages_hold_every_order_once(site):
         pages.append(unmatched(site, limit=3, cursor=cursor))
     numbers = [item["accession_number"] for page in pages for item in page["items"]]
     assert numbers == [f"A{n}" for n in reversed(range(7))]
-    assert (pages[0]["total"], unmatched(site, stat_only=True)["total"]) == (7, 4)
+    assert pages[0]["total"] == 7
+    assert unmatched(site, stat_only=True)["total"] == 4
 
 
 def test_metrics_count_the_stat_head_orders_that_wait_for_a_study(site):

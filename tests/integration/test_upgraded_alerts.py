@@ -49,7 +49,8 @@ def test_what_a_pacs_was_sent_is_remembered_even_if_a_replay_had_marked_it_stale
         schema.migrate(database)
         with database.read() as tx:
             alert = tx.session.get_one(Alert, 1)
-    assert (alert.state, alert.sent_at) == ("sent", alert.created_at)
+    assert alert.state == "sent"
+    assert alert.sent_at == alert.created_at
     # The UIDs that version 0.2.0 gave the report and the picture of an alert with this id.
     assert [sop_instance_uid for *_, sop_instance_uid in alert.objects] == [
         "2.25.14471678983451711716201712955017233773",

@@ -42,4 +42,5 @@ def test_a_gain_is_beyond_chance_only_with_enough_disagreements(found, conclusio
 def test_an_unassessed_bleed_is_a_miss_and_an_unassessed_normal_is_left_out():
     differences = compare([True, False, False], [HIT, HIT, QUIET], [UNASSESSED, UNASSESSED, QUIET])
     assert differences["sensitivity"].new.value == 0
-    assert (differences["specificity"].gain.n, differences["specificity"].gain.value) == (1, 0)
+    assert differences["specificity"].gain.n == 1
+    assert differences["specificity"].gain.value == 0

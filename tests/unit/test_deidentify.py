@@ -61,8 +61,10 @@ def test_identity_goes_at_every_depth_and_all_that_scoring_reads_stays(
 
     assert SECRET.encode() not in path.read_bytes() and b"19210304" not in path.read_bytes()
     written = pydicom.dcmread(path)
-    assert (written.PatientID, written.StationName) == (named.PatientID, "CT2")
-    assert (written.PatientName, written.PatientAge) == ("", "090Y")
+    assert written.PatientID == named.PatientID
+    assert written.StationName == "CT2"
+    assert written.PatientName == ""
+    assert written.PatientAge == "090Y"
     assert written.ContributingEquipmentSequence[0].Manufacturer == "ACME"
     np.testing.assert_array_equal(written.pixel_array, pydicom.dcmread(source).pixel_array)
     for before, after in zip(read_frames(source), read_frames(path), strict=True):

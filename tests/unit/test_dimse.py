@@ -70,8 +70,10 @@ def test_pynetdicom_reads_our_response(max_pdu_bytes, message_id, instance, stat
     (request,) = assembled(store_fragments(message_id=message_id, instance=instance))
     answer = as_they_read(dimse.response(request, status, comment, max_pdu_bytes), max_pdu_bytes)
     assert isinstance(answer, C_STORE)
-    assert (answer.MessageIDBeingRespondedTo, answer.Status) == (message_id, status)
-    assert (answer.AffectedSOPInstanceUID, answer.ErrorComment or "") == (instance, comment[:64])
+    assert answer.MessageIDBeingRespondedTo == message_id
+    assert answer.Status == status
+    assert answer.AffectedSOPInstanceUID == instance
+    assert (answer.ErrorComment or "") == comment[:64]
 
 
 @given(pdu_limits, uids, st.binary(min_size=1))
@@ -79,7 +81,8 @@ def test_pynetdicom_reads_our_request(max_pdu_bytes, instance, data):
     pdus = dimse.store_request(3, uid.CTImageStorage, instance, BytesIO(data), max_pdu_bytes)
     request = as_they_read(b"".join(pdus), max_pdu_bytes)
     assert request.is_valid_request
-    assert (request.AffectedSOPInstanceUID, request.DataSet.getvalue()) == (instance, data)
+    assert request.AffectedSOPInstanceUID == instance
+    assert request.DataSet.getvalue() == data
 
 
 @given(pdu_limits, st.sampled_from([0, 0xA700]), st.text("ab", min_size=1, max_size=64))

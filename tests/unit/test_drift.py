@@ -33,7 +33,8 @@ def test_a_steady_scanner_is_seldom_warned_of(studies, share):
 def test_a_rise_or_a_fall_is_dated(usual, lately, days):
     found = change([usual] * (30 - days) + [lately] * days, 40)
     assert found.since == FIRST + timedelta(30 - days)
-    assert (found.share_before.value, found.share_since.value) == (usual / 40, lately / 40)
+    assert found.share_before.value == usual / 40
+    assert found.share_since.value == lately / 40
 
 
 def test_no_positives_one_day_and_a_small_change_among_many_raise_no_warning():

@@ -30,7 +30,9 @@ def test_any_delimiters_and_line_ends_give_the_same_fields(marks, end):
     usual = "MSH|^~\\&|RIS\rPID|1||7^^^A&1.2~8||Doe\\.br\\Jan\r"
     theirs = usual.translate(str.maketrans("|^~\\&", "".join(marks[:5]))).replace("\r", end)
     header, pid = parse(theirs.encode())
-    assert (header.value(3), pid.value(3, 4, 2), pid.text(5)) == ("RIS", "1.2", "Doe\nJan")
+    assert header.value(3) == "RIS"
+    assert pid.value(3, 4, 2) == "1.2"
+    assert pid.text(5) == "Doe\nJan"
     assert pid.standard() == usual.split("\r")[1]
 
 

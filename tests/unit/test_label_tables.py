@@ -73,7 +73,8 @@ def test_labels_outrank_reports_unless_the_reports_are_named_or_there_are_none(t
 def test_a_report_may_have_a_column_for_each_section(table):
     text = "accession,Findings,Impression\nA,The ventricles are small.,Acute subdural haematoma."
     (row,) = read(table(text))
-    assert (row.labels[0], row.labelled_by) == (1, "report text")
+    assert row.labels[0] == 1
+    assert row.labelled_by == "report text"
 
 
 def test_a_column_that_was_named_must_be_there(table):
