@@ -1,4 +1,7 @@
-"""Each command imports what it needs when it runs, so that the small ones start quickly."""
+"""The command line. Each command imports what it needs when it runs.
+
+With every module imported here, `send` would take four times as long to start.
+"""
 
 import os
 import sys

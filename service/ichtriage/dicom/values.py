@@ -5,14 +5,11 @@ import re
 from collections.abc import MutableSequence, Sequence
 from contextlib import suppress
 from datetime import date
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 from pydicom import Dataset, uid
-from pydicom.datadict import dictionary_VR
-from pydicom.dataelem import DataElement, RawDataElement, convert_raw_data_element
 from pydicom.tag import Tag
-from pydicom.valuerep import AMBIGUOUS_VR, VR
 
 OUR_MANUFACTURER = "ichtriage"
 SYNTHETIC_MODEL = "ichtriage synthetic head"
@@ -52,36 +49,14 @@ def can_take(sop_class: str, syntax: str) -> bool:
     return sop_class not in CT_CLASSES or syntax in (*LOSSLESS_SYNTAXES, *LOSSY_SYNTAXES)
 
 
-@lru_cache(maxsize=2048)
-def _converted(element: RawDataElement, encodings: tuple[str, ...]) -> Any:
-    return convert_raw_data_element(element, encoding=list(encodings)).value
-
-
-@cache
-def _stands_alone(tag: int) -> bool:
-    """Whether an attribute's bytes mean the same in any data set of the same character set."""
-    return dictionary_VR(tag) not in (VR.SQ, *AMBIGUOUS_VR)
-
-
-def _value_of(source: Dataset, element: DataElement | RawDataElement) -> Any:
-    # The images of a series repeat nearly every value, and converting one is slow.
-    encodings = source.original_character_set
-    if not (isinstance(element, RawDataElement) and element.value and element.length <= 256):
-        return source[element.tag].value
-    if not (encodings and _stands_alone(int(element.tag))):
-        return source[element.tag].value
-    known = (encodings,) if isinstance(encodings, str) else tuple(encodings)
-    return _converted(element._replace(value_tell=0), known)
-
-
 def values(sources: Sequence[Dataset], keyword: str) -> list[Any]:
     """An attribute's values in the first source that has them. A malformed one counts as absent."""
     tag = _tag(keyword)
     for source in sources:
-        if (element := source.get_item(tag, keep_deferred=True)) is None:
+        if tag not in source:
             continue
         try:
-            value = _value_of(source, element)
+            value = source[tag].value
         except Exception:  # pydicom converts on access, and raises whatever the converter does.
             continue
         several = isinstance(value, MutableSequence)
