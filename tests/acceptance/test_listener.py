@@ -313,7 +313,7 @@ def test_the_bytes_are_synced_then_the_index_is_committed_and_only_then_is_succe
     wait_for(lambda: "listening" in service.log)
     assert store(service.settings.dicom_port, head(size=32)) == [0] * 29
     steps = {
-        "f": r"fsync\(\d+<.*(\.dcm|/spool/#\d+)>",
+        "f": r"fsync\(\d+<.*\.dcm>",
         "d": r"fsync\(\d+<.*/\d{10}>",
         "c": r"f(data)?sync\(\d+<.*-wal>|sendto.*COMMIT",
         "a": rf'sendto\(\d+<TCP:\[127.0.0.1:{service.settings.dicom_port}->.*"\\4',

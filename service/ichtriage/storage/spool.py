@@ -14,9 +14,7 @@ from typing import Protocol
 from ichtriage.errors import IchtriageError
 from ichtriage.limits import MIB
 from ichtriage.settings import Settings
-from ichtriage.storage.blank_files import BlankFiles
-
-Chunks = Sequence[bytes | memoryview]
+from ichtriage.storage.uncached import Chunks, write_uncached
 
 
 def new_key(now: datetime) -> str:
@@ -64,7 +62,6 @@ class FolderSpool:
         self._durable_folder: str | None = None
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         _sync_folder(self.root.parent)
-        self._blanks = BlankFiles(self.root)
 
     def put(self, key: str, chunks: Chunks) -> None:
         size = sum(map(len, chunks))
@@ -78,12 +75,12 @@ class FolderSpool:
             _sync_folder(self.root)
             self._durable_folder = folder
         try:
-            with self._blanks.named(path) as file:
-                if os.writev(file, chunks) < size:
-                    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-                os.ftruncate(file, size)
-                self._blanks.prepare(size)
+            file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+            try:
+                write_uncached(file, chunks)
                 os.fsync(file)
+            finally:
+                os.close(file)
             _sync_folder(folder)
         except OSError:
             self._durable_folder = None

@@ -10,6 +10,7 @@ from ichtriage.imaging.decoding import Decoder
 from ichtriage.imaging.headers import Frame, read_frames
 from ichtriage.imaging.series_rules import SeriesRules
 from ichtriage.storage.spool import Spool
+from ichtriage.storage.uncached import prefetch
 
 MAX_FRAMES = 6000
 # A study may fall due at any moment, so each turn is short.
@@ -47,11 +48,10 @@ class ReadAhead:
         self._frames[path.name] = ()
         with suppress(OSError):
             self._frames[path.name] = frames = read_frames(path)
-            self._undecoded += (
-                f
-                for f in frames
-                if f.is_compressed and not (self._rules.objection(f) or self._rules.doubt(f))
-            )
+            wanted = [f for f in frames if not (self._rules.objection(f) or self._rules.doubt(f))]
+            self._undecoded += (frame for frame in wanted if frame.is_compressed)
+            if wanted:
+                prefetch(path)
 
     def frames_of(self, path: Path) -> Sequence[Frame]:
         return self._frames.pop(path.name, ()) or read_frames(path)
