@@ -1,11 +1,16 @@
 """What a further image, or another copy of one, does to its study."""
 
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import exc, text
+from sqlalchemy import exc, select, text
 
+from ichtriage.database.tables.studies import Instance
+from ichtriage.dicom.statuses import RefusedError
 from ichtriage.reasons import Reason
+from ichtriage.worklist import arrivals
 from tests.rig import studies
 from tests.rig.studies import as_new_series, tagged
 
@@ -63,6 +68,37 @@ def test_a_head_that_is_added_to_a_chest_study_is_listed_before_any_worker_sees_
     assert site.listed() == []
     site.receive(as_new_series(tiny(), of=chest)[:1], release=False)
     assert site.listed() == [uid]
+
+
+def stored_files(site):
+    with site.database.read() as tx:
+        keys = tx.session.scalars(select(Instance.spool_key)).all()
+    return [site.spool.in_place(key) for key in keys]
+
+
+def test_senders_that_race_with_the_same_images_store_each_once(site):
+    images = studies.head(size=32, thickness_mm=4)
+    with ThreadPoolExecutor(4) as senders:
+        (uid,) = set(senders.map(site.receive, [deepcopy(images) for _ in range(4)]))
+    assert site.study(uid).image_count == len(images)
+    assert sorted(stored_files(site)) == sorted(site.spool.root.rglob("*.dcm"))
+    assert len(stored_files(site)) == len(images)
+
+
+def test_an_image_whose_commit_went_unanswered_keeps_its_bytes(site, monkeypatch):
+    images, index_next = tiny(), arrivals.index_next
+
+    def unanswered(direct, *arguments):
+        index_next(direct, *arguments)
+        direct.connection.commit()
+        raise ConnectionResetError
+
+    site.receive(images[:1], release=False)
+    with monkeypatch.context() as patch, pytest.raises(RefusedError):
+        patch.setattr(arrivals, "index_next", unanswered)
+        site.receive(images[1:2])
+    site.receive(images[1:2])
+    assert [path.exists() for path in stored_files(site)] == [True, True]
 
 
 def test_a_wrong_column_is_our_bug_and_no_outage(site):

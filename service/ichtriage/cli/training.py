@@ -9,6 +9,7 @@ from ichtriage.cli import options
 from ichtriage.cli.console import progress, say
 from ichtriage.cli.models import describe
 from ichtriage.errors import IchtriageError
+from ichtriage.inference.manifest import LocatorNetwork
 from ichtriage.settings import Settings
 
 commands = Typer()
@@ -24,8 +25,11 @@ def train(
     steps: Annotated[
         int, Option(min=0, help="Of the locator's ResNet. 0 keeps a network as --from has it.")
     ] = 1000,
+    screener_steps: Annotated[
+        int | None, Option(min=0, help="Of its screener.", show_default="four times --steps")
+    ] = None,
     scout_steps: Annotated[
-        int | None, Option(min=0, help="Of the locator's scout.", show_default="--steps")
+        int | None, Option(min=0, help="Of its scout.", show_default="--steps")
     ] = None,
     reviewer_steps: Annotated[
         int | None,
@@ -84,14 +88,20 @@ def train(
         folds = [result for result in results if not result.trained_on]
     settings, first = Settings.load(), Bundle.open(start) if start else None
     # A network that the starting bundle lacks is added only when its steps are named.
-    has = first.manifest.networks if first else {"scout", "reviewer"}
-    if scout_steps is None:
-        scout_steps = steps if "scout" in has else 0
-    if reviewer_steps is None:
-        reviewer_steps = (steps // 4 if first else steps) if "reviewer" in has else 0
+    usual: dict[LocatorNetwork, tuple[int | None, int]] = {
+        "screener": (screener_steps, 4 * steps),
+        "scout": (scout_steps, steps),
+        "locator": (steps, steps),
+        "reviewer": (reviewer_steps, steps // 4 if first else steps),
+    }
+    has = first.manifest.networks if first else usual
+    by_network = {
+        name: default * (name in has) if given is None else given
+        for name, (given, default) in usual.items()
+    }
     recipe = pipeline.Recipe(
         models=names,
-        steps={"scout": scout_steps, "locator": steps, "reviewer": reviewer_steps},
+        steps=by_network,
         rate=rate,
         batches=batches or device.batches_that_fit(device.best_device()),
         cnn3d_steps=cnn3d_steps,

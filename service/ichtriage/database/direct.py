@@ -36,12 +36,16 @@ class _Compiled:
 
 @dataclass(frozen=True)
 class DirectTransaction:
-    """It applies no column's default, and keeps no audit."""
+    """It applies no column's default, and keeps no audit. Postgres commits each statement."""
 
     connection: PoolProxiedConnection
     dialect: Dialect
     settings: Settings
     now: datetime
+
+    @property
+    def is_postgres(self) -> bool:
+        return self.dialect.name == "postgresql"
 
     def change(self, statement: Insert | Update, **values: Any) -> int:
         """Returns how many rows it changed."""

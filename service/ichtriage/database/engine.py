@@ -173,11 +173,23 @@ class Database:
 
     @contextmanager
     def write_directly(self) -> Iterator[DirectTransaction]:
-        """Commits on leaving. Its statements raise the driver's own errors."""
+        """Commits on leaving. Its statements raise the driver's own errors, and must not wait."""
         with self._reaching(), closing(self.engine.raw_connection()) as connection:
-            connection.cursor().execute(_TIMEOUTS.text if self.is_postgres else "BEGIN IMMEDIATE")
-            yield DirectTransaction(connection, self.engine.dialect, self.settings, self.clock())
-            connection.commit()
+            driver: Any = connection.driver_connection
+            if self.is_postgres:
+                driver.autocommit = True
+            else:
+                driver.execute("BEGIN IMMEDIATE")
+            try:
+                yield DirectTransaction(
+                    connection, self.engine.dialect, self.settings, self.clock()
+                )
+                connection.commit()
+                if self.is_postgres:
+                    driver.autocommit = False
+            except BaseException:
+                connection.invalidate()
+                raise
 
     @contextmanager
     def migration(self) -> Iterator[Transaction]:

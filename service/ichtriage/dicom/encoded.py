@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Self
 
 from pydicom import Dataset, uid
-from pydicom.charset import convert_encodings
 from pydicom.datadict import tag_for_keyword
 from pydicom.filereader import data_element_generator
 
 from ichtriage import limits
 from ichtriage.dicom.files import read_file_meta
-from ichtriage.dicom.values import padded, text, values
+from ichtriage.dicom.values import padded, text
 from ichtriage.errors import IchtriageError
 
 HEADER_TAGS = frozenset(
@@ -63,9 +62,6 @@ class EncodedImage:
             raise DamagedImageError
         self.header = Dataset(header)
         """Only what says whose image it is, and of what kind."""
-        # Once its character set is known, the values that a series repeats are converted once.
-        encodings = convert_encodings(values([self.header], "SpecificCharacterSet"))
-        self.header.set_original_encoding(self.is_implicit, self.is_little_endian, encodings)
 
     @classmethod
     def read(cls, path: Path) -> Self:

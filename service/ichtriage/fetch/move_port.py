@@ -1,20 +1,25 @@
 """The port to which a PACS sends the images of a C-MOVE."""
 
+import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from io import BytesIO
+from socketserver import ThreadingTCPServer
+from typing import Any
 
-from pydicom import uid
-from pynetdicom import AE, evt
-from pynetdicom.events import Event
-from pynetdicom.transport import ThreadedAssociationServer
+from pydicom.uid import UID
 
-from ichtriage import limits
-from ichtriage.dicom.encoded import EncodedImage
+from ichtriage.dicom.encoded import DamagedImageError, EncodedImage
 from ichtriage.dicom.statuses import StoreStatus
 from ichtriage.fetch.archive import Selection, Take
-from ichtriage.intake.negotiation import supported_contexts
-from ichtriage.network import binding, server_tls
+from ichtriage.intake.connection import (
+    CALLED_NOT_RECOGNISED,
+    Connection,
+    ProtocolError,
+    TooLargeError,
+)
+from ichtriage.network import binding, family_of, server_tls
 from ichtriage.settings import Settings
 
 # Some PACS report success as soon as they have queued the images.
@@ -25,8 +30,12 @@ class MovePort:
     """It opens at the first C-MOVE, and takes only images of the series that is awaited."""
 
     def __init__(self, title: str, port: int, settings: Settings, *, tls: bool) -> None:
-        self.title, self._port, self._settings, self._tls = title, port, settings, tls
-        self._server: ThreadedAssociationServer | None = None
+        self.title, self._port, self._settings, self._tls = title, port, settings, None
+        if tls and settings.dicom_tls_cert:
+            self._tls = server_tls(
+                settings.dicom_tls_cert, settings.dicom_tls_key, settings.dicom_tls_client_ca
+            )
+        self._server: ThreadingTCPServer | None = None
         self._arrival = threading.Condition()
         self._awaited: tuple[Selection, Take] | None = None
         self._received = 0
@@ -55,34 +64,41 @@ class MovePort:
 
     def close(self) -> None:
         if self._server:
-            self._server.ae.shutdown()
+            self._server.shutdown()
+            self._server.server_close()
 
-    def _listen(self, host: str) -> ThreadedAssociationServer | None:
-        settings, ae = self._settings, AE(self.title)
-        ae.require_called_aet, ae.maximum_pdu_size = True, limits.MAX_PDU_BYTES
-        ae.add_supported_context(uid.CTImageStorage)
-        tls = None
-        if self._tls and settings.dicom_tls_cert:
-            tls = server_tls(
-                settings.dicom_tls_cert, settings.dicom_tls_key, settings.dicom_tls_client_ca
-            )
+    def _listen(self, host: str) -> ThreadingTCPServer:
+        class Server(ThreadingTCPServer):
+            address_family = family_of(host)
+            allow_reuse_address = daemon_threads = True
+
         with binding("C-MOVE", host, self._port):
-            return ae.start_server(
-                (host, self._port),
-                block=False,
-                ssl_context=tls,
-                evt_handlers=[(evt.EVT_REQUESTED, self._negotiate), (evt.EVT_C_STORE, self._store)],
-            )
+            server = Server((host, self._port), self._converse)
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        return server
 
-    def _negotiate(self, event: Event) -> None:
-        caller = event.assoc.requestor
-        allowed = self._settings.allows_peer(caller.address or "")
-        proposed = caller.requested_contexts if allowed else []
-        event.assoc.acceptor.supported_contexts = supported_contexts(proposed)
+    def _converse(self, peer: socket.socket, address: Any, _server: object) -> Any:
+        if not self._settings.allows_peer(address[0]):
+            return
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        peer.settimeout(self._settings.idle_timeout_s)
+        # The PACS counts what it could not send, and says so in its answer to the C-MOVE.
+        with (
+            suppress(OSError, ProtocolError, TooLargeError),
+            self._tls.wrap_socket(peer, server_side=True) if self._tls else peer as stream,
+        ):
+            connection = Connection(stream)
+            agreement = connection.read_request()
+            if agreement.called == self.title:
+                connection.serve(agreement, lambda data, syntax: (self._store(data, syntax), ""))
+            else:
+                connection.reject(*CALLED_NOT_RECOGNISED)
 
-    def _store(self, event: Event) -> int:
-        data = event.encoded_dataset(include_meta=False)
-        image = EncodedImage(data, event.context.transfer_syntax)
+    def _store(self, data: BytesIO, syntax: UID) -> int:
+        try:
+            image = EncodedImage(data.getvalue(), syntax)
+        except DamagedImageError:
+            return StoreStatus.CANNOT_UNDERSTAND
         with self._arrival:
             if not self._awaited or image.text("SeriesInstanceUID") != self._awaited[0].series_uid:
                 return StoreStatus.OUT_OF_RESOURCES

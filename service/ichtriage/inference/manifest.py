@@ -9,8 +9,8 @@ from ichtriage.subtypes import Subtype
 from ichtriage.verdict import ModelScores
 
 ModelName = Literal["cnn3d", "kmc", "locator"]
-# The locator is up to three networks: the scout, the one of its own name, and the reviewer.
-LocatorNetwork = Literal["scout", "locator", "reviewer"]
+# The locator is up to four networks, the quickest first. One of them has its name.
+LocatorNetwork = Literal["screener", "scout", "locator", "reviewer"]
 NetworkName = Literal[ModelName, LocatorNetwork]
 Probability = Annotated[float, Field(ge=0, le=1)]
 FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
@@ -47,11 +47,12 @@ class Fusion(Frozen):
 
 class Manifest(Frozen):
     format: Literal[2, 3] = 3
-    """Format 2 has no reviewer."""
+    """Format 2 has no screener and no reviewer."""
     name: str
     files: dict[FileName, str]
     """SHA-256 of each file of the bundle."""
     models: dict[ModelName, ModelRecord]
+    screener: ModelRecord | None = None
     scout: ModelRecord | None = None
     reviewer: ModelRecord | None = None
     pretrained_terms: str | None = None
@@ -67,7 +68,10 @@ class Manifest(Frozen):
     @property
     def networks(self) -> dict[NetworkName, ModelRecord]:
         """Each has an ONNX file of its name."""
-        named: dict[NetworkName, ModelRecord | None] = {"scout": self.scout}
+        named: dict[NetworkName, ModelRecord | None] = {
+            "screener": self.screener,
+            "scout": self.scout,
+        }
         named.update(self.models.items())
         named["reviewer"] = self.reviewer
         return {name: record for name, record in named.items() if record}

@@ -22,6 +22,8 @@ from ichtriage.intake.negotiation import Agreement, agree
 ASSOCIATE_RJ, RELEASE_RQ, RELEASE_RP, ABORT = 0x03, 0x05, 0x06, 0x07
 # The last two bytes of an A-ABORT: from the service provider, with no reason given.
 BY_PROVIDER = (2, 0)
+# PS3.8 9.3.4: result, source and reason.
+CALLING_NOT_RECOGNISED, CALLED_NOT_RECOGNISED, LIMIT_EXCEEDED = (1, 1, 3), (1, 1, 7), (2, 3, 2)
 
 Store = Callable[[BytesIO, UID], tuple[int, str]]
 """From a data set and its transfer syntax, to a status and an Error Comment."""

@@ -12,7 +12,14 @@ from pydicom import config
 from pydicom.uid import UID
 
 from ichtriage.dicom.statuses import RefusedError, StoreStatus
-from ichtriage.intake.connection import Connection, ProtocolError, TooLargeError
+from ichtriage.intake.connection import (
+    CALLED_NOT_RECOGNISED,
+    CALLING_NOT_RECOGNISED,
+    LIMIT_EXCEEDED,
+    Connection,
+    ProtocolError,
+    TooLargeError,
+)
 from ichtriage.intake.negotiation import Agreement
 from ichtriage.intake.receiver import Delivery, Receiver
 from ichtriage.logs import describe, log
@@ -23,8 +30,6 @@ HANDSHAKE_TIMEOUT_S = 10
 MAX_LOGGED_CONTEXTS = 8
 # A connection that has been silent for less than this is in use, and never makes way.
 IN_USE_S = 1.0
-# PS3.8 9.3.4: result, source and reason.
-CALLING_NOT_RECOGNISED, CALLED_NOT_RECOGNISED, LIMIT_EXCEEDED = (1, 1, 3), (1, 1, 7), (2, 3, 2)
 
 
 class _Handler(BaseRequestHandler):

@@ -57,8 +57,9 @@ class Receiver:
                 study_id, silence = latest[0], self.database.clock() - latest[1]
                 if silence < self.database.settings.quiet:
                     with self.database.write_directly() as direct:
-                        if arrivals.index_next(direct, study_id, arrival, stored):
-                            indexed = Indexed(study_id, True, silence)
+                        indexed = Indexed(study_id, True, silence)  # It may commit as it runs.
+                        if not arrivals.index_next(direct, study_id, arrival, stored):
+                            indexed = None
             if indexed is None:
                 with self.database.write() as tx:
                     indexed = arrivals.index_image(tx, arrival, stored)

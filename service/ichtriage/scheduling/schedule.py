@@ -20,7 +20,6 @@ from sqlalchemy import (
     update,
 )
 
-from ichtriage.database.direct import DirectTransaction
 from ichtriage.database.engine import Transaction
 from ichtriage.database.tables.base import UtcTime
 from ichtriage.database.tables.studies import Study
@@ -42,7 +41,7 @@ def _in_state(*states: State) -> ColumnElement[bool]:
     return or_(*(Work.state == state.value for state in states))
 
 
-_CHANGED = (
+IMAGES_CHANGED = (
     update(Work)
     .where(Work.study_id == bindparam("study"), _LIVE)
     .values(
@@ -68,9 +67,9 @@ def enter(tx: Transaction, study: Study) -> None:
     tx.session.flush()
 
 
-def images_changed(tx: Transaction | DirectTransaction, study_id: int) -> None:
+def images_changed(tx: Transaction, study_id: int) -> None:
     """Raise the revision, so that no verdict that read the study before now is its last."""
-    tx.change(_CHANGED, study=study_id, quiet_at=tx.now + tx.settings.quiet)
+    tx.change(IMAGES_CHANGED, study=study_id, quiet_at=tx.now + tx.settings.quiet)
 
 
 def hurry(tx: Transaction, study_id: int, delay: timedelta = timedelta(0)) -> None:

@@ -150,6 +150,7 @@ def _train_models(job: trainers.Job, run: Run) -> tuple[Manifest, dict[str, byte
         name=run.out.name,
         files={},
         models={name: records[name] for name in MODEL_NAMES if name in records},
+        screener=records.get("screener"),
         scout=records.get("scout"),
         reviewer=records.get("reviewer"),
         pretrained_terms="; ".join(filter(None, pretrained_terms)) or None,

@@ -23,12 +23,13 @@ from ichtriage.training.kmc.report import plot_curves, write_answers
 from ichtriage.training.locator.fit import fit_locator
 from ichtriage.training.locator.net import LocatorNet
 from ichtriage.training.locator.transformer import Dinov2
-from ichtriage.training.locator.trunks import EfficientNetB0, ResNet18, Trunk
+from ichtriage.training.locator.trunks import EfficientNetB0, ResNet18, SlimResNet, Trunk
 
 Task = Callable[[str, int], Callable[[int], None]]
 """Starts a progress bar with a title and a total, and gives the function that moves it."""
 
 TRUNKS: dict[LocatorNetwork, type[Trunk]] = {
+    "screener": SlimResNet,
     "scout": EfficientNetB0,
     "locator": ResNet18,
     "reviewer": Dinov2,

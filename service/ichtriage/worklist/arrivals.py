@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Update, bindparam, insert, or_, select, update
+from sqlalchemy import Insert, bindparam, insert, or_, select, update
+from sqlalchemy.orm import aliased
 
 from ichtriage.actions import Action
 from ichtriage.database.direct import DirectTransaction
@@ -86,14 +87,8 @@ _TWIN = select(Instance).where(
     Instance.retired_at.is_(None),
 )
 _COLUMNS = [c for c in Instance.__table__.columns if c.name not in ("id", "retired_at")]
-_ADD_UNLESS_TWIN = (
-    insert(Instance)
-    .from_select(
-        _COLUMNS,
-        select(*(bindparam(c.name, type_=c.type) for c in _COLUMNS)).where(~_TWIN.exists()),
-    )
-    .execution_options(preserve_rowcount=True)
-)
+_ROW = select(*(bindparam(c.name, type_=c.type) for c in _COLUMNS))
+_ADD = insert(Instance).from_select(_COLUMNS, _ROW)
 _COUNT_IN = (
     update(Study)
     .where(Study.id == bindparam("study"), Study.image_count < bindparam("max_images"))
@@ -104,13 +99,38 @@ _COUNT_IN_IF_NOTHING_ELSE_IS_DUE = _COUNT_IN.where(
     or_(*(Study.status == status.value for status in rescoring.OUTLAST_NEW_IMAGES)),
     Study.superseded_at.is_(None),
     ~Study.patient_conflict,
+    ~_TWIN.exists(),
 )
 
 
-def _instance_row(
+def _in_one_statement() -> Insert:
+    """For Postgres, where an image's trips to the server otherwise take a sixth of its time."""
+    # A statement cannot see a twin that was committed after it began, but it can see that the
+    # study has changed since. Then, or if the study is locked, it does nothing.
+    at_start, latest = aliased(Study), aliased(Study)
+    stamp = select(at_start.stamp).where(at_start.id == bindparam("study")).scalar_subquery()
+    unchanged = select(latest.id).where(latest.id == bindparam("study"), latest.stamp == stamp)
+    count_in = _COUNT_IN_IF_NOTHING_ELSE_IS_DUE.where(
+        unchanged.with_for_update(skip_locked=True).exists()
+    )
+    counted = count_in.returning(Study.id).cte()
+    noted = schedule.IMAGES_CHANGED.where(select(counted).exists()).cte()
+    return insert(Instance).from_select(_COLUMNS, _ROW.select_from(counted)).add_cte(noted)
+
+
+_INDEX_NEXT_AT_ONCE = _in_one_statement()
+
+
+def _values(
     tx: Transaction | DirectTransaction, study_id: int, arrival: Arrival, stored: Stored
 ) -> dict[str, Any]:
+    """Of all the statements above."""
     return {
+        "study": study_id,
+        "max_images": tx.settings.max_images_per_study,
+        "now": tx.now,
+        "quiet_at": tx.now + tx.settings.quiet,
+        "new_stamp": new_stamp(),
         "study_id": study_id,
         "series_instance_uid": arrival.series_instance_uid,
         "sop_instance_uid": arrival.sop_instance_uid,
@@ -128,26 +148,19 @@ def _unless_future(moment: datetime | None, now: datetime) -> datetime | None:
     return moment if moment and moment <= now + CLOCK_SKEW else None
 
 
-def _add(tx: Transaction | DirectTransaction, count_in: Update, row: dict[str, Any]) -> bool:
-    limit = tx.settings.max_images_per_study
-    is_counted = tx.change(
-        count_in, study=row["study_id"], max_images=limit, now=tx.now, new_stamp=new_stamp()
-    )
-    return bool(is_counted and tx.change(_ADD_UNLESS_TWIN, **row))
-
-
 def index_next(tx: DirectTransaction, study_id: int, arrival: Arrival, stored: Stored) -> bool:
     """Index one more image of a series whose first has been through `index_image`.
 
     False, with nothing changed, if there is more to it than that. Nearly every image comes
     this way, which loads no row: through `index_image` alone, ingest was 19% slower.
     """
-    row = _instance_row(tx, study_id, arrival, stored)
-    if is_added := _add(tx, _COUNT_IN_IF_NOTHING_ELSE_IS_DUE, row):
-        schedule.images_changed(tx, study_id)
-    else:
-        tx.connection.rollback()
-    return is_added
+    values = _values(tx, study_id, arrival, stored)
+    if tx.is_postgres:
+        return bool(tx.change(_INDEX_NEXT_AT_ONCE, **values))
+    if is_counted := bool(tx.change(_COUNT_IN_IF_NOTHING_ELSE_IS_DUE, **values)):
+        tx.change(_ADD, **values)
+        tx.change(schedule.IMAGES_CHANGED, **values)
+    return is_counted
 
 
 def index_image(tx: Transaction, arrival: Arrival, stored: Stored) -> Indexed:
@@ -169,8 +182,8 @@ def index_image(tx: Transaction, arrival: Arrival, stored: Stored) -> Indexed:
         tx.audit(study, Action.ORDERED, priority=Priority.STAT, source="dicom")
         settle(tx, study)
 
-    row = _instance_row(tx, study.id, arrival, stored)
-    twin = tx.session.scalar(_TWIN, row)
+    values = _values(tx, study.id, arrival, stored)
+    twin = tx.session.scalar(_TWIN, values)
     silence = tx.now - study.last_image_at if study.image_count else None
     is_repeat = twin and twin.sha256 == stored.sha256 and not _was_refiled(tx, twin, studies)
     if twin is not None and (is_repeat or arrival.is_cut_short):
@@ -188,8 +201,10 @@ def index_image(tx: Transaction, arrival: Arrival, stored: Stored) -> Indexed:
     if study.image_count or twin:
         _revise(tx, study, arrival, patient, twin)
     tx.session.flush()
-    if not _add(tx, _COUNT_IN, row):
+    counting = {name: values[name] for name in ("study", "max_images", "now", "new_stamp")}
+    if not tx.change(_COUNT_IN, **counting):
         raise StudyTooLargeError(f"a study may have {tx.settings.max_images_per_study} images")
+    tx.change(_ADD, **values)
     tx.session.refresh(study)
     rescoring.mark_changed(tx, study)
     return Indexed(study.id, True, silence)
