@@ -59,6 +59,16 @@ def to_verdict(service, accession, send, wanted=("positive",)):
     return sending + to_stat, to_whole, to_alert
 
 
+def to_alert(service, files):
+    """Seconds from the last image to the webhook, which follows the verdict. No client polls."""
+    before = len(service.hook.received)
+    os.sync()
+    service.send(*files)
+    seconds = timed(lambda: wait_for(lambda: len(service.hook.received) > before, every_s=0.004))
+    service.settled()
+    return seconds
+
+
 def by_storescu(service, material, images, runs, wanted=("positive",), options=()):
     times = []
     for _ in range(runs):

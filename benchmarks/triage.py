@@ -14,7 +14,16 @@ from tests.rig.servers import descendants
 from tests.rig.service import bearer
 
 from benchmarks.baselines import PlainPipeline
-from benchmarks.timing import ROLES, by_storescu, peak_mb, row, timed, to_verdict, triage_of
+from benchmarks.timing import (
+    ROLES,
+    by_storescu,
+    peak_mb,
+    row,
+    timed,
+    to_alert,
+    to_verdict,
+    triage_of,
+)
 
 PACED_IMAGES_A_SECOND = 25
 
@@ -39,11 +48,15 @@ def latency(service, material):
                 f"{ours[0]:.2f} s",
                 f"plain: {theirs:.2f} s, {theirs / ours[0]:.1f}x; released: {released[0]:.2f} s",
             )
-            row(
-                f"Last image to the whole verdict and its alert, median and slowest of {runs}",
-                f"{ours[2]:.2f} s, {both[0, :, 2].max():.2f} s",
-                f"released: {released[2]:.2f} s, {released[2] / ours[2]:.1f}x",
-            )
+            each = service, service.released
+            unpolled = [[to_alert(s, material.fresh(images)[1]) for s in each] for _ in range(runs)]
+            for kind, seconds in (("", np.transpose(unpolled)), (", polled", both[..., 2])):
+                ours, released = np.median(seconds, axis=1)
+                row(
+                    f"Last image to the whole verdict and its alert{kind}, median and slowest",
+                    f"{ours:.2f} s, {seconds[0].max():.2f} s",
+                    f"released: {released:.2f} s, {released / ours:.2f}x",
+                )
     negative = by_storescu(service, material, material.normal, 2, ("negative",))
     row("Last image to negative", f"{median(negative[:, 1]):.2f} s")
     memory = [f"{role} {peak_mb(service.child(role))} MB" for role in ROLES]

@@ -1,5 +1,6 @@
 """The worker process: a warm model, the sweep, and threads for timers and the outbox."""
 
+import ctypes
 import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -10,6 +11,7 @@ from ichtriage.database.tables.work import State
 from ichtriage.imaging.decoding import Decoder
 from ichtriage.inference.bundle import usable_cpus
 from ichtriage.inference.scorer import Scorer
+from ichtriage.limits import MIB
 from ichtriage.logs import describe, log
 from ichtriage.operations import health
 from ichtriage.outbox.courier import couriers
@@ -27,6 +29,7 @@ CANDIDATE_S = 0.5
 OWED_S = 10.0
 PURGE_S = 60.0
 STRAYS_S = 3600.0
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # From malloc.h.
 
 
 def sweep(job: ScoringJob) -> float:
@@ -69,7 +72,15 @@ def _repeat(
     return thread
 
 
+def _keep_freed_memory() -> None:
+    """Otherwise glibc gives it back after each study, and a verdict takes an eighth longer."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_TRIM_THRESHOLD, 128 * MIB)
+        mallopt(M_MMAP_THRESHOLD, 32 * MIB)
+
+
 def run_worker(database: Database, stop: threading.Event) -> None:
+    _keep_freed_memory()
     settings = database.settings
     scorer = Scorer.from_settings(settings)
     scorer.warm()

@@ -47,14 +47,20 @@ class ReadAhead:
     def _parse(self, path: Path) -> None:
         self._frames[path.name] = ()
         with suppress(OSError):
-            self._frames[path.name] = frames = read_frames(path)
-            wanted = [f for f in frames if not (self._rules.objection(f) or self._rules.doubt(f))]
-            self._undecoded += (frame for frame in wanted if frame.is_compressed)
-            if wanted:
-                prefetch(path)
+            self._frames[path.name] = frames = self._read(path)
+            self._undecoded += (f for f in frames if f.is_compressed and self._is_wanted(f))
+
+    def _read(self, path: Path) -> Sequence[Frame]:
+        frames = read_frames(path)
+        if any(map(self._is_wanted, frames)):
+            prefetch(path)
+        return frames
+
+    def _is_wanted(self, frame: Frame) -> bool:
+        return not (self._rules.objection(frame) or self._rules.doubt(frame))
 
     def frames_of(self, path: Path) -> Sequence[Frame]:
-        return self._frames.pop(path.name, ()) or read_frames(path)
+        return self._frames.pop(path.name, ()) or self._read(path)
 
     def forget(self) -> None:
         self._frames.clear()
