@@ -120,6 +120,14 @@ def test_the_shipped_onnx_agrees_with_its_own_weights(prepared, network):
     assert disagreement(shipped("default", network), model, bleed) < TOLERANCE[network]
 
 
+@pytest.mark.parametrize("columns", [176, 192])
+def test_the_screener_marks_a_bleed_where_the_resnet_does_in_a_crop_of_any_width(prepared, columns):
+    bleed, models = next(c for c in prepared[1] if c.case.ich), Bundle.open("default").load_models()
+    slabs = as_input(bleed).numpy()[..., 16:224, 32 : 32 + columns]
+    rough, fine = (models[name](slabs)[0] > 1 for name in ("screener", "locator"))
+    assert 2 * (rough & fine).sum() / (rough.sum() + fine.sum()) > 0.6
+
+
 def test_the_scout_computes_the_same_when_it_learns_as_when_it_serves(prepared):
     net, slabs = shipped("default", "scout"), as_input(prepared[1][0])[6:8]
     with torch.no_grad():
@@ -144,12 +152,25 @@ def test_whole_normal_slabs_come_from_where_the_whole_bleeds_do(prepared):
 
 
 @pytest.mark.parametrize("name", ["default", "open"])
-@pytest.mark.parametrize("network", ["locator", "reviewer"])
+@pytest.mark.parametrize("network", ["screener", "locator", "reviewer"])
 def test_no_shipped_weight_can_overflow_on_a_cpu_without_vnni(name, network):
     graph = onnx.load_from_string(Bundle.open(name).read(f"{network}.onnx")).graph
     weights = [onnx.numpy_helper.to_array(t) for t in graph.initializer if t.data_type == t.INT8]
     assert len(weights) > 20
     assert 2 * 255 * max(np.abs(w.astype(int)).max() for w in weights) < 2**15
+
+
+@pytest.mark.parametrize("name", ["default", "open"])
+def test_a_shipped_bundle_is_under_40_mb(name):
+    assert sum(path.stat().st_size for path in Bundle.open(name).folder.iterdir()) < 40e6
+
+
+def test_a_network_that_is_stored_in_half_precision_scores_the_same(prepared):
+    whole, slabs = export.float_onnx(shipped("open", "scout")), as_input(prepared[1][0]).numpy()
+    half = export.halved(whole)
+    assert len(half) < 0.6 * len(whole)
+    assert export.halved(half) == half
+    np.testing.assert_allclose(Model(half)(slabs)[0], Model(whole)(slabs)[0], atol=0.1)
 
 
 def test_cnn3d_learns_from_study_labels_and_its_onnx_agrees(prepared, tmp_path):
@@ -209,7 +230,7 @@ def test_a_hospital_trains_evaluates_and_calibrates(hospital, tmp_path):
     tuned, fresh = tmp_path / "tuned", write_site(tmp_path / "fresh", range(100, 110))
     run("train", hospital, "--from", "open", "--out", tuned, "--work", tmp_path / "work", *BRIEFLY)
     manifest = Bundle.open(tuned).manifest
-    for network in TRUNKS:
+    for network in ("screener", *TRUNKS):
         assert [data.name for data in manifest.networks[network].data] == ["CT-ICH", "site"]
     assert manifest.threshold.basis == "only 75% specificity, since there were 3 normal studies"
     assert list((tmp_path / "work").glob("*/kmc_curves.png"))

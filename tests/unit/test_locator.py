@@ -4,10 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from scipy import ndimage
 from scipy.special import expit
 
 from ichtriage.imaging.head import SIZE, Head
-from ichtriage.inference.locator import CLOSE_LOOKS, REVIEWS, SECOND_LOOKS, Search
+from ichtriage.inference.locator import CLOSE_LOOKS, KEPT, REVIEWS, SECOND_LOOKS, Search
 
 SLABS = 4 * SECOND_LOOKS
 
@@ -79,6 +80,58 @@ def test_only_a_head_in_doubt_gets_a_close_look(logit, reviews):
     calls = []
     located(EVEN, scout=always(logit), locator=always(logit), reviewer=always(logit, calls))
     assert len(calls) == reviews
+
+
+def test_the_scout_sees_only_the_most_suspect_slabs_of_a_head_that_the_screener_dismisses():
+    calls = []
+    located(EVEN, screener=always(-7), scout=always(-6, calls), locator=always(-6))
+    assert len(calls) == KEPT + 1  # And the most suspect again, in a mirror.
+
+
+def test_the_scout_sees_every_slab_that_the_screener_doubts():
+    location = located(EVEN, screener=always(-0.5), scout=always(-6), locator=always(-6))
+    assert location.slab_logits == pytest.approx([-6] * SLABS)
+
+
+def test_a_bleed_that_the_screener_misses_is_found_if_it_is_among_the_most_suspect():
+    grey = np.full((SLABS, SIZE, SIZE), 12, np.uint8)
+    grey[13, 100:120, 180:200] = 255
+    faint = network(lambda slab: slab - 9)
+    location = located(grey, screener=faint, scout=BRIGHT_IS_BLOOD, locator=BRIGHT_IS_BLOOD)
+    assert location.key_slab == 13
+    assert location.score > 0.95
+
+
+def test_the_scout_follows_a_bleed_into_slabs_that_the_screener_cleared():
+    grey = np.full((SLABS, SIZE, SIZE), 12, np.uint8)
+    grey[6:17, 100:120, 180:200] = 230
+    grey[11, 100:120, 180:200] = 255
+    brightest = network(lambda slab: np.where(slab > 0.99, 2, -9).astype(np.float32))
+    location = located(grey, screener=brightest, scout=BRIGHT_IS_BLOOD, locator=BRIGHT_IS_BLOOD)
+    assert np.flatnonzero(location.slab_logits > 0).tolist() == list(range(6, 17))
+
+
+@pytest.mark.parametrize("others", [("locator",), ("scout", "locator", "reviewer")])
+def test_the_screeners_word_alone_never_decides(others):
+    location = located(EVEN, screener=always(9), **dict.fromkeys(others, always(-5)))
+    assert location.score == pytest.approx(expit(-5))
+
+
+def test_a_clear_bleed_is_reviewed_and_gets_no_other_look():
+    calls = []
+    networks = dict.fromkeys(("screener", "scout", "reviewer"), always(6))
+    assert located(EVEN, locator=always(6, calls), **networks).score > 0.99
+    assert len(calls) == REVIEWS
+
+
+def test_the_scout_outlines_a_clear_bleed_on_each_of_its_slabs_from_a_crop():
+    grey, shapes = np.full((SLABS, SIZE, SIZE), 12, np.uint8), []
+    grey[5:12, 100:120, 180:200] = 255
+    blurred = network(lambda slab: ndimage.maximum_filter(12 * slab - 6, (1, 1, 3, 3)))
+    scout = network(lambda slab: shapes.append(slab.shape[2:]) or 12 * slab - 6)
+    location = located(grey, screener=blurred, scout=scout, locator=BRIGHT_IS_BLOOD)
+    np.testing.assert_array_equal(location.blood > 0, grey[:, ::2, ::2] == 255)
+    assert shapes.count((48, 48)) == 7 - REVIEWS
 
 
 def test_subtypes_are_the_reviewers_and_come_from_where_the_blood_is():

@@ -26,7 +26,7 @@ def train(
         int, Option(min=0, help="Of the locator's ResNet. 0 keeps a network as --from has it.")
     ] = 1000,
     screener_steps: Annotated[
-        int | None, Option(min=0, help="Of its screener.", show_default="four times --steps")
+        int | None, Option(min=0, help="Of its screener.", show_default="--steps")
     ] = None,
     scout_steps: Annotated[
         int | None, Option(min=0, help="Of its scout.", show_default="--steps")
@@ -89,7 +89,7 @@ def train(
     settings, first = Settings.load(), Bundle.open(start) if start else None
     # A network that the starting bundle lacks is added only when its steps are named.
     usual: dict[LocatorNetwork, tuple[int | None, int]] = {
-        "screener": (screener_steps, 4 * steps),
+        "screener": (screener_steps, steps),
         "scout": (scout_steps, steps),
         "locator": (steps, steps),
         "reviewer": (reviewer_steps, steps // 4 if first else steps),

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 from typing import get_args
 
 import cv2
@@ -25,11 +24,14 @@ NEIGHBOUR_WEIGHT, MAX_DISAGREEMENT = 0.35, 3.0
 # How many slabs get each look, at most. Below this logit, only the most suspect does.
 SECOND_LOOKS, REVIEWS, CLOSE_LOOKS = 5, 2, 6
 CLEARLY_NORMAL = -1.0
+# The scout sees at least so many slabs, even if the screener finds them clearly normal.
+KEPT = 6
 # A head whose logit lies between these is neither clearly normal nor clearly bleeding.
 DOUBT = (0.0, 3.0)
 # The reviewer's share of a slab's map, where there is one. The other networks share the rest.
 REVIEWER_SHARE = 0.5
-STRIDE, MARGIN = 16, 4
+# In pixels: a cell of the networks, and what they see beyond a head and beyond marked blood.
+STRIDE, MARGIN, SURROUNDINGS = 16, 4, 32
 NO_BLOOD = -20.0
 
 
@@ -95,16 +97,28 @@ def _extent(head: Head, index: int) -> tuple[slice, slice]:
     largest = pieces == (1 + stats[1:, cv2.CC_STAT_AREA].argmax() if count > 1 else 0)
     wanted = largest | head.brain[index, ::2, ::2]
 
+    return _spans(wanted, 4, MARGIN)
+
+
+def _spans(wanted: NDArray[np.bool_], pixels_a_cell: int, margin: int) -> tuple[slice, slice]:
     def span(covered: NDArray[np.bool_]) -> slice:
-        first, last = 4 * np.flatnonzero(covered)[[0, -1]] + [-MARGIN, MARGIN]
+        first, last = pixels_a_cell * np.flatnonzero(covered)[[0, -1]] + [-margin, margin]
         return slice(max(first // STRIDE, 0) * STRIDE, min((last // STRIDE + 1) * STRIDE, SIZE))
 
     return span(np.asarray(wanted.any(axis=1))), span(np.asarray(wanted.any(axis=0)))
 
 
-def look(model: Model, head: Head, index: int, *, mirrored: bool = False) -> Opinion:
+def look(
+    model: Model,
+    head: Head,
+    index: int,
+    *,
+    mirrored: bool = False,
+    around: NDArray[np.bool_] | None = None,
+) -> Opinion:
+    """At the whole head in one slab, or only `around` some cells of its map."""
     # The air around the head would cost a third of the time.
-    rows, columns = _extent(head, index)
+    rows, columns = _extent(head, index) if around is None else _spans(around, 2, SURROUNDINGS)
     slabs = locator_input(head, np.array([index]), rows, columns)
     across = slice(None, None, -1 if mirrored else 1)
     found, subtypes = model(slabs[..., across])
@@ -117,31 +131,30 @@ def look(model: Model, head: Head, index: int, *, mirrored: bool = False) -> Opi
 View = tuple[NetworkName, bool]
 """A network, and whether it sees the slab in a mirror."""
 SECOND_VIEWS: list[View] = [("scout", False), ("scout", True), ("locator", False)]
+REVIEW_VIEWS: list[View] = [*SECOND_VIEWS, ("reviewer", False)]
+CLOSE_VIEWS: list[View] = [*REVIEW_VIEWS, ("locator", True), ("reviewer", True)]
 
 
 class Search:
     """Looks at one head, with more networks and more slabs for as long as there is doubt.
 
-    The scout sees every slab. The most suspect get a second look, and the very most suspect go to
-    the reviewer. If the head is then in doubt, more slabs get a close look: every network sees
-    them, and their mirror images.
+    The screener sees every slab. If it finds a clear bleed and a review agrees, the scout only
+    outlines the blood. Otherwise the scout sees the slabs that the screener cannot clear. The most
+    suspect get a second look, and the very most suspect go to the reviewer. If the head is then in
+    doubt, more slabs get a close look, in which all but the screener see them both ways round.
     """
 
     def __init__(self, head: Head, pool: Executor, models: Mapping[NetworkName, Model]) -> None:
         self._head, self._pool, self._models = head, pool, models
         self._asked: dict[tuple[View, int], Future[Opinion]] = {}
-        self._networks = [name for name in get_args(LocatorNetwork) if name in models]
+        self._scout_name: NetworkName = "scout" if "scout" in models else "locator"
 
     def run(self) -> Location:
+        quickest = next(name for name in get_args(LocatorNetwork) if name in self._models)
         slabs = range(len(self._head.grey))[self._head.within_reach]
-        opinions = self._opinions(slabs, [(self._networks[0], False)])
-        views = [view for view in SECOND_VIEWS if view[0] in self._networks]
-        confirmed = self._confirm(opinions, views, SECOND_LOOKS)
-        if "reviewer" in self._networks:
-            confirmed = self._confirm(opinions, [*views, ("reviewer", False)], REVIEWS)
-            if DOUBT[0] < _supported(self._logits(opinions)).max() < DOUBT[1]:
-                every_view = list(product(self._networks, (False, True)))
-                confirmed = self._confirm(opinions, every_view, CLOSE_LOOKS)
+        opinions = self._opinions(slabs, [(quickest, False)])
+        confirmed = self._settle_clear_bleed(opinions) if quickest == "screener" else []
+        confirmed = confirmed or self._look_further(opinions)
         # Each slab speaks for as much blood as it marks.
         marked = [float(expit(opinions[slab].blood).sum(dtype=np.float64)) for slab in confirmed]
         return Location(
@@ -150,13 +163,54 @@ class Search:
             self._logits(opinions),
         )
 
+    def _settle_clear_bleed(self, opinions: dict[int, Opinion]) -> list[int]:
+        """Outline a bleed that is clear on review too, and give the slabs that were reviewed."""
+        if self._highest(opinions) < DOUBT[1]:
+            return []
+        reviewed = self._opinions(_ranked(opinions)[:REVIEWS], REVIEW_VIEWS)
+        if _supported(self._logits(opinions | reviewed))[list(reviewed)].max() < DOUBT[1]:
+            return []
+        outlines = {
+            slab: self._pool.submit(
+                look, self._models[self._scout_name], self._head, slab, around=seen.blood > 0
+            )
+            for slab, seen in opinions.items()
+            if seen.logit > 0 and slab not in reviewed
+        }
+        opinions |= reviewed | {slab: outline.result() for slab, outline in outlines.items()}
+        return list(reviewed)
+
+    def _look_further(self, opinions: dict[int, Opinion]) -> list[int]:
+        if "screener" in self._models:
+            self._scout(opinions)
+        confirmed = self._confirm(opinions, SECOND_VIEWS, SECOND_LOOKS)
+        if "reviewer" in self._models:
+            confirmed = self._confirm(opinions, REVIEW_VIEWS, REVIEWS)
+            if DOUBT[0] < self._highest(opinions) < DOUBT[1]:
+                confirmed = self._confirm(opinions, CLOSE_VIEWS, CLOSE_LOOKS)
+        return confirmed
+
+    def _scout(self, opinions: dict[int, Opinion]) -> None:
+        """Replace the screener's opinions on the slabs that it cannot clear."""
+        ranked, scouted = _ranked(opinions), set[int]()
+        kept = [*ranked[:KEPT], *(s for s in ranked[KEPT:] if opinions[s].logit > CLEARLY_NORMAL)]
+        while kept:
+            opinions |= self._opinions(kept, [(self._scout_name, False)])
+            scouted.update(kept)
+            # Blood runs on into the next slab, where it may be too thin for the screener.
+            beside = {s + step for s in kept if opinions[s].logit > DOUBT[0] for step in (-1, 1)}
+            kept = sorted(beside.intersection(opinions) - scouted)
+
+    def _highest(self, opinions: dict[int, Opinion]) -> float:
+        return float(_supported(self._logits(opinions)).max())
+
     def _confirm(self, opinions: dict[int, Opinion], views: list[View], count: int) -> list[int]:
         """Replace the opinions on up to `count` most suspect slabs, and give the slabs replaced."""
 
         def is_suspect(slab: int) -> bool:
             return slab in opinions and opinions[slab].logit > CLEARLY_NORMAL
 
-        first, *rest = sorted(opinions, key=lambda slab: -opinions[slab].logit)[:count]
+        first, *rest = _ranked(opinions)[:count]
         suspects = [first, *filter(is_suspect, rest)]
         confirmed: list[int] = []
         while suspects:
@@ -170,6 +224,7 @@ class Search:
         return confirmed
 
     def _opinions(self, slabs: Sequence[int], views: list[View]) -> dict[int, Opinion]:
+        views = [view for view in views if view[0] in self._models]
         asked = {slab: [self._ask(view, slab) for view in views] for slab in slabs}
         return {
             slab: _together(views, [future.result() for future in futures])
@@ -189,6 +244,11 @@ class Search:
 
     def _logits(self, opinions: dict[int, Opinion]) -> NDArray[np.float64]:
         return np.array([opinion.logit for opinion in self._of_each_slab(opinions)])
+
+
+def _ranked(opinions: Mapping[int, Opinion]) -> list[int]:
+    """The slabs, the most suspect first."""
+    return sorted(opinions, key=lambda slab: -opinions[slab].logit)
 
 
 def _mean(opinions: Sequence[Opinion]) -> Opinion:

@@ -28,7 +28,7 @@ def write_uncached(file: int, chunks: Chunks) -> None:
     except IndexError:
         buffer = mmap.mmap(-1, MIB, mmap.MAP_PRIVATE)
     view, filled = memoryview(buffer), 0
-    for chunk in map(memoryview, chunks):
+    for chunk in [memoryview(chunk) for chunk in chunks]:
         while chunk:
             if filled == len(view):
                 _write_all(file, view)

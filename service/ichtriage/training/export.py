@@ -21,6 +21,9 @@ from ichtriage.training.cnn3d.net import Cnn3dEnsemble
 from ichtriage.training.kmc.fit import Network, shrink_matrix
 from ichtriage.training.locator.net import LocatorNet, pooled_subtypes
 
+# Smaller tensors, which include the scales of int8 weights, keep their precision.
+MIN_HALVED = 4096
+
 
 def _to_onnx(module: nn.Module, example: Tensor, *, any_size: bool = False) -> bytes:
     buffer = io.BytesIO()
@@ -113,6 +116,20 @@ def matrices_in(served: bytes) -> dict[str, Tensor]:
             placed = (steps + torch.rand(steps.shape) - 0.5) * stored[f"{name}_scale"]
             matrices[name.removeprefix("net.").removesuffix("_Transposed")] = placed.T
     return matrices
+
+
+def halved(served: bytes) -> bytes:
+    """With its large weights stored in half precision. It still computes in full precision."""
+    model = onnx.load_from_string(served)
+    for tensor in model.graph.initializer:
+        weights, name = onnx.numpy_helper.to_array(tensor), tensor.name
+        if weights.dtype == np.float32 and weights.size >= MIN_HALVED:
+            tensor.CopyFrom(
+                onnx.numpy_helper.from_array(weights.astype(np.float16), f"{name}_half")
+            )
+            cast = onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT)
+            model.graph.node.insert(0, cast)
+    return bytes(model.SerializeToString())
 
 
 def cnn3d_onnx(ensemble: Cnn3dEnsemble) -> bytes:

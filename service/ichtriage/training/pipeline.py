@@ -30,6 +30,7 @@ from ichtriage.training.calibration import calibrated
 from ichtriage.training.data.cache import Prepared
 from ichtriage.training.data.preparing import prepare_all
 from ichtriage.training.data.splits import patient_folds, split_patients
+from ichtriage.training.export import halved
 
 MODEL_NAMES: tuple[ModelName, ...] = ("locator", "cnn3d", "kmc")
 FOLDS = 4
@@ -132,12 +133,15 @@ def _train_models(job: trainers.Job, run: Run) -> tuple[Manifest, dict[str, byte
     files = files_of(start) if start else {}
     records = start.manifest.networks if start else {}
     pretrained_terms = [start.manifest.pretrained_terms] if start else []
-    for name, steps in recipe.steps.items():
-        if "locator" in recipe.models and steps:
+    for name, trunk in trainers.TRUNKS.items():
+        if "locator" in recipe.models and (steps := recipe.steps[name]):
             if recipe.pretrained and name not in records:
-                pretrained_terms.append(trainers.TRUNKS[name].TERMS)
+                pretrained_terms.append(trunk.TERMS)
             files |= trainers.train_locator(job, name, steps=steps, pretrained=recipe.pretrained)
             records[name] = _record(job.training, records.get(name), steps, recipe.seed)
+    if "locator" in recipe.models and (steps := recipe.steps["screener"]):
+        files |= trainers.train_screener(job, files["locator.safetensors"], steps=steps)
+        records["screener"] = _record(job.training, records["locator"], steps, recipe.seed)
     if "cnn3d" in recipe.models:
         steps = recipe.cnn3d_steps
         files |= trainers.train_cnn3d(job, steps=steps)
@@ -145,6 +149,7 @@ def _train_models(job: trainers.Job, run: Run) -> tuple[Manifest, dict[str, byte
     if "kmc" in recipe.models:
         files |= trainers.train_kmc(job, effort=recipe.kmc_effort)
         records["kmc"] = _record(job.whole_studies, None, 0, recipe.seed)
+    files |= {name: halved(content) for name, content in files.items() if name.endswith(".onnx")}
     files[TRAINED_ON] = _trained_on(job.training, files.get(TRAINED_ON))
     manifest = Manifest(
         name=run.out.name,

@@ -1,5 +1,6 @@
 """Trains each model from start to finish, and gives the files that a bundle keeps of it."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,15 +22,14 @@ from ichtriage.training.data.cache import Prepared
 from ichtriage.training.kmc.fit import MAX_STUDIES, NETWORK_COUNT, Examples, fit_kmc
 from ichtriage.training.kmc.report import plot_curves, write_answers
 from ichtriage.training.locator.fit import fit_locator
-from ichtriage.training.locator.net import LocatorNet
+from ichtriage.training.locator.net import HalfSizeNet, LocatorNet
 from ichtriage.training.locator.transformer import Dinov2
-from ichtriage.training.locator.trunks import EfficientNetB0, ResNet18, SlimResNet, Trunk
+from ichtriage.training.locator.trunks import EfficientNetB0, ResNet18, Trunk
 
 Task = Callable[[str, int], Callable[[int], None]]
 """Starts a progress bar with a title and a total, and gives the function that moves it."""
 
 TRUNKS: dict[LocatorNetwork, type[Trunk]] = {
-    "screener": SlimResNet,
     "scout": EfficientNetB0,
     "locator": ResNet18,
     "reviewer": Dinov2,
@@ -99,7 +99,23 @@ def train_locator(
     resumed = job.start_weights(net, name)
     if pretrained and not resumed:
         net.trunk.load_pretrained()
-    rate = job.rate_for(resumed=resumed)
+    _fit(job, name, net, steps=steps, rate=job.rate_for(resumed=resumed))
+    return _files(name, net, served(name, net, _calibration(job)))
+
+
+def train_screener(job: Job, resnet_weights: bytes, *, steps: int) -> dict[str, bytes]:
+    """It always starts as a copy of the ResNet, so a bundle need not keep weights for it."""
+    torch.manual_seed(job.seed)
+    net = HalfSizeNet(ResNet18())
+    net.load_state_dict(safetensors.torch.load(resnet_weights))
+    origin = f"-from-{hashlib.sha256(resnet_weights).hexdigest()[:8]}"
+    _fit(job, "screener", net, steps=steps, rate=1, origin=origin)
+    return {"screener.onnx": served("screener", net, _calibration(job))}
+
+
+def _fit(
+    job: Job, name: str, net: LocatorNet, *, steps: int, rate: float, origin: str = ""
+) -> None:
     fit_locator(
         net,
         [case for case in job.training if not case.case.is_part],
@@ -108,10 +124,9 @@ def train_locator(
         rate=rate,
         batches=job.batches,
         workers=job.workers,
-        checkpoint=job.checkpoint(name, steps=steps, rate=rate),
+        checkpoint=job.checkpoint(name + origin, steps=steps, rate=rate),
         report=job.task(f"Training {name}", steps),
     )
-    return _files(name, net, served(name, net, _calibration(job)))
 
 
 def served(

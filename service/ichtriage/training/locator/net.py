@@ -41,3 +41,19 @@ class LocatorNet(nn.Module):
         top8 = torch.relu_(self.lateral8(at8) + _doubled(top16 + self.context(top16)))
         top4 = torch.relu_(self.lateral4(at4) + _doubled(self.mix8(top8)))
         return F.pixel_shuffle(self.blood(torch.relu_(self.mix4(top4))), 2), self.subtypes(top8)
+
+
+class HalfSizeNet(LocatorNet):
+    """The same network on slabs of half the size, which takes a quarter of the time."""
+
+    def forward(self, slabs: Tensor) -> tuple[Tensor, Tensor]:
+        rows, columns = slabs.shape[2:]
+        # Serving crops a slab to whole cells of 16 pixels, and at half size it takes pairs of them.
+        padded = F.pad(slabs, (0, 16, 0, 16))[
+            ..., : (rows + 16) // 32 * 32, : (columns + 16) // 32 * 32
+        ]
+        blood, subtypes = super().forward(F.avg_pool2d(padded, 2))
+        blood = F.interpolate(blood, scale_factor=2.0, mode="bilinear")[
+            ..., : rows // 2, : columns // 2
+        ]
+        return blood, _doubled(subtypes)[..., : rows // 8, : columns // 8]

@@ -1,4 +1,4 @@
-"""The locator's convolutional trunks. Those from ImageNet keep their parts' published names."""
+"""The locator's two ImageNet trunks, cut at stride 16. Parts keep their published names."""
 
 from collections.abc import Iterator
 from typing import ClassVar
@@ -18,7 +18,7 @@ class Trunk(nn.Module):
     """Gives features at strides 4, 8 and 16."""
 
     WEIGHTS: ClassVar[str]
-    TERMS: ClassVar[str | None] = None
+    TERMS: ClassVar[str]
     CHANNELS: ClassVar[tuple[int, int, int]]
     RATE: ClassVar[float]
     """Its peak step size."""
@@ -76,27 +76,6 @@ class ResNet18(Trunk):
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         at4 = self.layer1(F.max_pool2d(torch.relu_(self.bn1(self.conv1(x))), 3, 2, 1))
-        at8 = self.layer2(at4)
-        return at4, at8, self.layer3(at8)
-
-
-class SlimResNet(Trunk):
-    """Small enough to learn from nothing, and made only of layers that are quick in int8."""
-
-    CHANNELS = (32, 64, 128)
-    RATE = 3e-3
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.layer1 = nn.Sequential(normed(3, 32, 5, 4), nn.ReLU(), _Residual(32, 32))
-        self.layer2 = _Residual(32, 64)
-        self.layer3 = _Residual(64, 128)
-
-    def load_pretrained(self) -> None:
-        pass
-
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        at4 = self.layer1(x)
         at8 = self.layer2(at4)
         return at4, at8, self.layer3(at8)
 
