@@ -1,5 +1,7 @@
 """Orders and patient updates, and how they find their studies."""
 
+from itertools import count
+
 import pytest
 
 from tests.rig.feed import STUDY, accepted, message, order, report, request, send
@@ -16,6 +18,7 @@ OMI = message(
 @pytest.mark.parametrize(
     "text",
     [order(priority="S"), order(priority="S", version="2.3.1"), order(patient_class="E"), OMI],
+    ids=["stat", "version 2.3.1", "emergency", "OMI"],
 )
 @pytest.mark.parametrize("order_first", [True, False])
 def test_a_stat_order_or_an_emergency_makes_the_study_stat_whichever_comes_first(
@@ -83,6 +86,7 @@ def test_updates_and_merges_are_applied_also_to_images_that_come_later(site):
         (message("ADT^A40"), "AE", "MRG"),
         (report("No haemorrhage", ""), "AE", "OBR-25"),
     ],
+    ids=count(),  # A message has a random control ID, so it cannot name its test.
 )
 def test_a_malformed_message_gets_an_error_that_names_the_cause(site, text, code, cause):
     ack = send(site, text)
