@@ -22,7 +22,7 @@ test-slow: .venv/developing node_modules/.package-lock.json
 	$(BIN)/pytest -n 2 --dist loadgroup -m slow
 
 # The lowest release of each dependency that pyproject.toml allows, in an environment of its own.
-test-lowest: .venv/developing servers
+test-lowest: .venv/developing node_modules/.package-lock.json servers
 	$(PYTHON) -m venv --clear .venv/lowest
 	$(RESOLVE) --extra s3 --resolution lowest-direct --only-binary :all: --no-deps -o .venv/lowest/pins
 	.venv/lowest/bin/pip install --quiet $(TORCH) --constraint .venv/lowest/pins --editable ".[train,s3,dev]"
