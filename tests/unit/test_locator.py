@@ -134,6 +134,15 @@ def test_the_scout_outlines_a_clear_bleed_on_each_of_its_slabs_from_a_crop():
     assert shapes.count((48, 48)) == 7 - REVIEWS
 
 
+def test_a_faint_patch_beside_a_clear_bleed_is_not_marked_on_the_scouts_word_alone():
+    grey = np.full((SLABS, SIZE, SIZE), 12, np.uint8)
+    grey[5:8, 100:120, 180:200] = 255
+    grey[12, 100:140, 20:60] = 170
+    strict = network(lambda slab: 40 * slab - 34)
+    location = located(grey, screener=BRIGHT_IS_BLOOD, scout=BRIGHT_IS_BLOOD, locator=strict)
+    assert np.flatnonzero(location.slab_logits > 0).tolist() == [5, 6, 7]
+
+
 def test_subtypes_are_the_reviewers_and_come_from_where_the_blood_is():
     grey = np.full((SLABS, SIZE, SIZE), 12, np.uint8)
     grey[7, 100:160, 100:160] = grey[12, 100:112, 20:32] = 255

@@ -147,7 +147,6 @@ class Search:
     def __init__(self, head: Head, pool: Executor, models: Mapping[NetworkName, Model]) -> None:
         self._head, self._pool, self._models = head, pool, models
         self._asked: dict[tuple[View, int], Future[Opinion]] = {}
-        self._scout_name: NetworkName = "scout" if "scout" in models else "locator"
 
     def run(self) -> Location:
         quickest = next(name for name in get_args(LocatorNetwork) if name in self._models)
@@ -171,14 +170,22 @@ class Search:
         if _supported(self._logits(opinions | reviewed))[list(reviewed)].max() < DOUBT[1]:
             return []
         outlines = {
-            slab: self._pool.submit(
-                look, self._models[self._scout_name], self._head, slab, around=seen.blood > 0
-            )
+            slab: self._pool.submit(self._outline, slab, seen.blood > 0)
             for slab, seen in opinions.items()
             if seen.logit > 0 and slab not in reviewed
         }
         opinions |= reviewed | {slab: outline.result() for slab, outline in outlines.items()}
         return list(reviewed)
+
+    def _outline(self, slab: int, marked: NDArray[np.bool_]) -> Opinion:
+        """A false patch would change the side and the volume, so one in doubt gets more looks."""
+        looks = (
+            look(self._models[name], self._head, slab, mirrored=mirrored, around=marked)
+            for name, mirrored in SECOND_VIEWS
+            if name in self._models
+        )
+        first = next(looks)
+        return _mean([first, *looks]) if DOUBT[0] < first.logit < DOUBT[1] else first
 
     def _look_further(self, opinions: dict[int, Opinion]) -> list[int]:
         if "screener" in self._models:
@@ -192,10 +199,11 @@ class Search:
 
     def _scout(self, opinions: dict[int, Opinion]) -> None:
         """Replace the screener's opinions on the slabs that it cannot clear."""
+        scout: NetworkName = "scout" if "scout" in self._models else "locator"
         ranked, scouted = _ranked(opinions), set[int]()
         kept = [*ranked[:KEPT], *(s for s in ranked[KEPT:] if opinions[s].logit > CLEARLY_NORMAL)]
         while kept:
-            opinions |= self._opinions(kept, [(self._scout_name, False)])
+            opinions |= self._opinions(kept, [(scout, False)])
             scouted.update(kept)
             # Blood runs on into the next slab, where it may be too thin for the screener.
             beside = {s + step for s in kept if opinions[s].logit > DOUBT[0] for step in (-1, 1)}
