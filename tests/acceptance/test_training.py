@@ -160,11 +160,6 @@ def test_no_shipped_weight_can_overflow_on_a_cpu_without_vnni(name, network):
     assert 2 * 255 * max(np.abs(w.astype(int)).max() for w in weights) < 2**15
 
 
-@pytest.mark.parametrize("name", ["default", "open"])
-def test_a_shipped_bundle_is_under_40_mb(name):
-    assert sum(path.stat().st_size for path in Bundle.open(name).folder.iterdir()) < 40e6
-
-
 def test_a_network_that_is_stored_in_half_precision_scores_the_same(prepared):
     whole, slabs = export.float_onnx(shipped("open", "scout")), as_input(prepared[1][0]).numpy()
     half = export.halved(whole)

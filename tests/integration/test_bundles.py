@@ -6,13 +6,15 @@ import shutil
 import pytest
 from scipy.special import logit
 
+from ichtriage.evaluation.results import Result
+from ichtriage.evaluation.thresholds import for_specificity, remarks
 from ichtriage.evaluation.volumes import volume_agreement
 from ichtriage.imaging.series_rules import SeriesRules
 from ichtriage.imaging.study import read_study
 from ichtriage.inference.bundle import MANIFEST, Bundle, shipped_bundles
 from ichtriage.inference.scorer import SMOOTHED_EXCESS, Scorer
 from ichtriage.subtypes import Subtype
-from ichtriage.verdict import Status
+from ichtriage.verdict import ModelScores, Status
 from tests.rig import studies
 
 LEFT_BLEED = (30, 0, 5)
@@ -75,3 +77,20 @@ def test_the_limits_of_agreement_leave_out_bleeds_that_were_not_found():
     assert agreement.bleeds == 3
     assert agreement.median_true_ml == 20
     assert agreement.difference_ml == pytest.approx((1 - 3.92, 1, 1 + 3.92))
+
+
+def test_a_wrong_label_that_sets_the_threshold_is_named_with_the_bleeds_that_it_costs():
+    scores = {f"normal-{n}": 0.2 for n in range(20)} | {"normal-odd": 0.99}
+    scores |= {"bleed-faint": 0.8, "bleed-clear": 0.999}
+    results = [
+        Result(
+            **dict.fromkeys(("name", "patient", "source", "scanner", "bundle"), name),
+            is_study=True,
+            labels=[int(name.startswith("bleed"))],
+            models=ModelScores(locator=score),
+        )
+        for name, score in scores.items()
+    ]
+    cost, warning = remarks(results, for_specificity(results, 0.95).value)
+    assert "1 of the 2 studies with a bleed" in cost
+    assert "scored over 0.95: normal-odd." in warning

@@ -152,5 +152,7 @@ def calibrate(
     manifest = thresholds.recalibrated(
         bundle.manifest, results, specificity=specificity or 0.95, sensitivity=sensitivity
     )
+    for remark in thresholds.remarks(results, manifest.threshold.value):
+        say(remark)
     named = manifest.model_copy(update={"name": out.name})
     describe(bundle_writing.write_bundle(out, named, bundle_writing.files_of(bundle)))

@@ -1,7 +1,7 @@
 """Sets a bundle's thresholds, fusion and subtypes from cases that it did not train on."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from ichtriage.subtypes import Subtype
 SLICES_A_STUDY = 4
 MIN_NORMAL_SLICES = 300
 MIN_SUBTYPE_CASES = 10
+CLEAR_BLEED = 0.95
 
 
 def _locator_scores(results: Sequence[Result], *, ich: bool, is_study: bool) -> list[float]:
@@ -76,6 +77,24 @@ def for_sensitivity(results: Sequence[Result], sensitivity: float) -> Threshold:
     )
 
 
+def remarks(results: Sequence[Result], threshold: float) -> Iterator[str]:
+    """What a threshold costs, and the labels that may have pushed it up."""
+    studies = [r for r in results if r.is_study and r.counts]
+    if bleeds := [r.models.locator or 0 for r in studies if r.ich]:
+        found = sum(score >= threshold for score in bleeds)
+        yield f"At {threshold:.3f}, {found} of the {len(bleeds)} studies with a bleed are found."
+    # One wrong label can set the threshold, where there are few normal studies.
+    if odd := [r.name for r in studies if not r.ich and (r.models.locator or 0) > CLEAR_BLEED]:
+        yield (
+            f"Labelled normal, but scored over {CLEAR_BLEED}: {_some_of(odd)}. "
+            "Look at them, since a wrong label raises the threshold."
+        )
+
+
+def _some_of(names: Sequence[str]) -> str:
+    return ", ".join(names[:10]) + (", ..." if names[10:] else "")
+
+
 def _on_normal_heads(scores: Sequence[float | None], specificity: float) -> Threshold | None:
     known = [score for score in scores if score is not None]
     if not known:
@@ -131,7 +150,7 @@ def recalibrated(
     if seen := [result.name for result in results if result.trained_on]:
         raise IchtriageError(
             f"the bundle trained on {len(seen)} of these cases, which would set the threshold "
-            f"wrongly; leave them out: {', '.join(seen[:10])}{', ...' if seen[10:] else ''}"
+            f"wrongly; leave them out: {_some_of(seen)}"
         )
     wanted = sensitivity or specificity
     cases = len(_locator_scores(results, ich=sensitivity is not None, is_study=True))

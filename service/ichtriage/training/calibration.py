@@ -26,6 +26,8 @@ def calibrated(
     threshold = thresholds.for_specificity(measured, shared if fusion else specificity)
     if cross_validation is not None:
         threshold = thresholds.checked(threshold, unseen, specificity)
+    for remark in thresholds.remarks(measured, threshold.value):
+        say(remark)
     has_papers = {"cnn3d", "kmc"} <= set(manifest.models)
     subtypes = thresholds.subtype_aucs(measured)
     return manifest.model_copy(
