@@ -1,11 +1,13 @@
 """The routes behind the pages: searching, claims, over-reads, the audit trail and closing."""
 
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import timedelta
 
 import pytest
 from sqlalchemy import event
 
 from ichtriage.api import audit as audit_routes
+from ichtriage.database.tables.studies import Study
 from tests.rig.studies import head
 
 API = "/api/v1"
@@ -169,6 +171,18 @@ def test_an_over_read_is_held_for_one_reader_until_they_stay_away(site):
     assert taken(bo) == second
     site.wait(minutes=2)
     assert [taken(bo), taken(cy)] == [second, first]
+
+
+def test_a_reader_keeps_their_over_read_while_something_else_has_it_locked(site):
+    first, _second = disputed(site), disputed(site)
+    ann = site.client("overreader", "ann")
+    assert taken(ann) == first
+    with ThreadPoolExecutor(1) as page:
+        with site.database.write() as tx:
+            tx.session.get(Study, first, with_for_update=True)
+            renewed = page.submit(taken, ann)
+            wait([renewed], timeout=0.5)
+        assert renewed.result() == first
 
 
 def test_only_its_reader_can_undo_an_over_read_and_then_has_it_again(site):

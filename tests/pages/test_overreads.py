@@ -37,9 +37,11 @@ def test_two_over_readers_get_a_study_each_and_nothing_that_leads_to_the_models_
 
 
 def test_a_double_click_answers_one_over_read_and_that_can_be_undone(room):
-    first, second = disputed(room, 2)
+    uids = disputed(room, 2)
     page = room.open("overreader")
     number = number_shown(page)
+    # A study that the outbox has locked for a moment is passed over.
+    second, first = sorted(uids, key=lambda uid: room.service.study(uid)["entry_id"] == int(number))
     page.mouse.click(*centre_of(page.get_by_role("button", name="No bleed")))
     expect(page.get_by_role("definition").first).not_to_have_text(number)
     expect(page.get_by_role("button", name="No bleed")).to_be_enabled()

@@ -37,7 +37,10 @@ def _hold(tx: Transaction, study: Study) -> None:
 
 def take(tx: Transaction) -> Study | None:
     """Hold the next study for the actor, or renew the hold on the one that they have."""
-    study = tx.session.scalar(open_to(tx, tx.actor).limit(1).with_for_update(skip_locked=True))
+    first = open_to(tx, tx.actor).limit(1)
+    # Their own is worth a wait. If its lock were skipped, the page would change as they read.
+    study = tx.session.scalar(first.where(Study.overread_by == tx.actor).with_for_update())
+    study = study or tx.session.scalar(first.with_for_update(skip_locked=True))
     if study:
         _hold(tx, study)
     return study
