@@ -22,11 +22,12 @@ test-slow: .venv/developing node_modules/.package-lock.json
 	$(BIN)/pytest -n 2 --dist loadgroup -m slow
 
 # The lowest release of each dependency that pyproject.toml allows, in an environment of its own.
+# The Schemathesis that fuzzes the API cannot be installed beside those releases.
 test-lowest: .venv/developing node_modules/.package-lock.json servers
 	$(PYTHON) -m venv --clear .venv/lowest
 	$(RESOLVE) --extra s3 --resolution lowest-direct --only-binary :all: --no-deps -o .venv/lowest/pins
 	.venv/lowest/bin/pip install --quiet $(TORCH) --constraint .venv/lowest/pins --editable ".[train,s3,dev]"
-	.venv/lowest/bin/pytest -n 2 --dist loadgroup
+	.venv/lowest/bin/pytest -n 2 --dist loadgroup --ignore tests/acceptance/test_openapi.py
 
 lock: .venv/developing
 	echo torch | $(RESOLVE) --all-extras --universal --python-version 3.11 --excludes - \

@@ -308,14 +308,15 @@ def test_the_bytes_are_synced_then_the_index_is_committed_and_only_then_is_succe
     service, trace = make_service(**deployment), tmp_path / "trace"
     calls = "trace=fsync,fdatasync,sendto"
     service.launch(
-        "listener", prefix=[program("strace"), "-f", "-yy", "-s", "200", "-e", calls, "-o", trace]
+        "listener", prefix=[program("strace"), "-f", "-yy", "-s", "4000", "-e", calls, "-o", trace]
     )
     wait_for(lambda: "listening" in service.log)
     assert store(service.settings.dicom_port, head(size=32)) == [0] * 29
     steps = {
         "f": r"fsync\(\d+<.*\.dcm>",
         "d": r"fsync\(\d+<.*/\d{10}>",
-        "c": r"f(data)?sync\(\d+<.*-wal>|sendto.*COMMIT",
+        # Postgres commits the statement that names the file as it runs, but for a first image.
+        "c": r"f(data)?sync\(\d+<.*-wal>|sendto.*(COMMIT|\.dcm)",
         "a": rf'sendto\(\d+<TCP:\[127.0.0.1:{service.settings.dicom_port}->.*"\\4',
     }
 
