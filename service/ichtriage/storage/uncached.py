@@ -1,7 +1,7 @@
 """Writes a file straight to its disk, past the page cache.
 
 The bytes must be synced at once anyway, and finding fresh memory for them can take longer than the
-disk does: an image took 0.65 ms this way, and 1.9 ms through the cache.
+disk does. In a virtual machine, the listener took in a quarter fewer images through the cache.
 """
 
 import errno
