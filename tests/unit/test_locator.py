@@ -117,14 +117,14 @@ def test_the_screeners_word_alone_never_decides(others):
     assert location.score == pytest.approx(expit(-5))
 
 
-def test_a_clear_bleed_is_reviewed_and_gets_no_other_look():
+def test_a_clear_bleed_gets_no_close_look_after_the_screener():
     calls = []
-    networks = dict.fromkeys(("screener", "scout", "reviewer"), always(6))
-    assert located(EVEN, locator=always(6, calls), **networks).score > 0.99
+    networks = dict.fromkeys(("screener", "scout", "locator"), always(6))
+    assert located(EVEN, reviewer=always(6, calls), **networks).score > 0.99
     assert len(calls) == REVIEWS
 
 
-def test_the_scout_outlines_a_clear_bleed_on_each_of_its_slabs_from_a_crop():
+def test_a_clear_bleed_is_outlined_on_each_of_its_slabs_from_a_crop():
     grey, shapes = np.full((SLABS, SIZE, SIZE), 12, np.uint8), []
     grey[5:12, 100:120, 180:200] = 255
     blurred = network(lambda slab: ndimage.maximum_filter(12 * slab - 6, (1, 1, 3, 3)))

@@ -138,8 +138,8 @@ CLOSE_VIEWS: list[View] = [*REVIEW_VIEWS, ("locator", True), ("reviewer", True)]
 class Search:
     """Looks at one head, with more networks and more slabs for as long as there is doubt.
 
-    The screener sees every slab. If it finds a clear bleed and a review agrees, the scout only
-    outlines the blood. Otherwise the scout sees the slabs that the screener cannot clear. The most
+    The screener sees every slab. If it finds a clear bleed and a review agrees, the blood is only
+    outlined. Otherwise the scout sees the slabs that the screener cannot clear. The most
     suspect get a second look, and the very most suspect go to the reviewer. If the head is then in
     doubt, more slabs get a close look, in which all but the screener see them both ways round.
     """
@@ -178,14 +178,9 @@ class Search:
         return list(reviewed)
 
     def _outline(self, slab: int, marked: NDArray[np.bool_]) -> Opinion:
-        """A false patch would change the side and the volume, so one in doubt gets more looks."""
-        looks = (
-            look(self._models[name], self._head, slab, mirrored=mirrored, around=marked)
-            for name, mirrored in SECOND_VIEWS
-            if name in self._models
-        )
-        first = next(looks)
-        return _mean([first, *looks]) if DOUBT[0] < first.logit < DOUBT[1] else first
+        """By two networks, since one alone marks false patches, and an unsteady volume."""
+        models = [self._models[name] for name in ("scout", "locator") if name in self._models]
+        return _mean([look(model, self._head, slab, around=marked) for model in models])
 
     def _look_further(self, opinions: dict[int, Opinion]) -> list[int]:
         if "screener" in self._models:
