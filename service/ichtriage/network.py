@@ -74,3 +74,10 @@ def answers(host: str, port: int) -> bool:
     except OSError:
         return False
     return True
+
+
+def dicom_tls(settings: Settings) -> ssl.SSLContext | None:
+    """For a port that takes DICOM, if the site has given it a certificate."""
+    if settings.dicom_tls_cert is None:
+        return None
+    return server_tls(settings.dicom_tls_cert, settings.dicom_tls_key, settings.dicom_tls_client_ca)

@@ -19,7 +19,7 @@ from ichtriage.intake.connection import (
     ProtocolError,
     TooLargeError,
 )
-from ichtriage.network import binding, family_of, server_tls
+from ichtriage.network import binding, dicom_tls, family_of
 from ichtriage.settings import Settings
 
 # Some PACS report success as soon as they have queued the images.
@@ -30,11 +30,8 @@ class MovePort:
     """It opens at the first C-MOVE, and takes only images of the series that is awaited."""
 
     def __init__(self, title: str, port: int, settings: Settings, *, tls: bool) -> None:
-        self.title, self._port, self._settings, self._tls = title, port, settings, None
-        if tls and settings.dicom_tls_cert:
-            self._tls = server_tls(
-                settings.dicom_tls_cert, settings.dicom_tls_key, settings.dicom_tls_client_ca
-            )
+        self.title, self._port, self._settings = title, port, settings
+        self._tls = dicom_tls(settings) if tls else None
         self._server: ThreadingTCPServer | None = None
         self._arrival = threading.Condition()
         self._awaited: tuple[Selection, Take] | None = None

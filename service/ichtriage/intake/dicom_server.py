@@ -1,7 +1,6 @@
 """The C-STORE and C-ECHO SCP."""
 
 import socket
-import ssl
 import threading
 from functools import partial
 from io import BytesIO
@@ -23,7 +22,7 @@ from ichtriage.intake.connection import (
 from ichtriage.intake.negotiation import Agreement
 from ichtriage.intake.receiver import Delivery, Receiver
 from ichtriage.logs import describe, log
-from ichtriage.network import binding, family_of, require_allow_list, server_tls
+from ichtriage.network import binding, dicom_tls, family_of, require_allow_list
 from ichtriage.settings import Settings
 
 HANDSHAKE_TIMEOUT_S = 10
@@ -116,7 +115,7 @@ class DicomServer(ThreadingTCPServer):
         self.settings: Settings = receiver.database.settings
         settings = self.settings
         require_allow_list(settings, "DICOM", titles_count=True)
-        self.tls = _tls(settings)
+        self.tls = dicom_tls(settings)
         self._connections: set[Connection] = set()
         self._lock = threading.Lock()
         # A faulty value is forgiven anyway, so checking each would only take time.
@@ -172,9 +171,3 @@ class DicomServer(ThreadingTCPServer):
                 if connection.idle_s >= idle_s:
                     connection.hang_up()
             return len(self._connections)
-
-
-def _tls(settings: Settings) -> ssl.SSLContext | None:
-    if settings.dicom_tls_cert is None:
-        return None
-    return server_tls(settings.dicom_tls_cert, settings.dicom_tls_key, settings.dicom_tls_client_ca)
