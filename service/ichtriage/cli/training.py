@@ -9,7 +9,6 @@ from ichtriage.cli import options
 from ichtriage.cli.console import progress, say
 from ichtriage.cli.models import describe
 from ichtriage.errors import IchtriageError
-from ichtriage.inference.manifest import LocatorNetwork
 from ichtriage.settings import Settings
 
 commands = Typer()
@@ -88,20 +87,21 @@ def train(
         folds = [result for result in results if not result.trained_on]
     settings, first = Settings.load(), Bundle.open(start) if start else None
     # A network that the starting bundle lacks is added only when its steps are named.
-    usual: dict[LocatorNetwork, tuple[int | None, int]] = {
-        "screener": (screener_steps, steps),
-        "scout": (scout_steps, steps),
-        "locator": (steps, steps),
-        "reviewer": (reviewer_steps, steps // 4 if first else steps),
-    }
-    has = first.manifest.networks if first else usual
-    by_network = {
-        name: default * (name in has) if given is None else given
-        for name, (given, default) in usual.items()
-    }
+    has = first.manifest.networks if first else {"screener", "scout", "reviewer"}
+    if screener_steps is None:
+        screener_steps = steps if "screener" in has else 0
+    if scout_steps is None:
+        scout_steps = steps if "scout" in has else 0
+    if reviewer_steps is None:
+        reviewer_steps = (steps // 4 if first else steps) if "reviewer" in has else 0
     recipe = pipeline.Recipe(
         models=names,
-        steps=by_network,
+        steps={
+            "screener": screener_steps,
+            "scout": scout_steps,
+            "locator": steps,
+            "reviewer": reviewer_steps,
+        },
         rate=rate,
         batches=batches or device.batches_that_fit(device.best_device()),
         cnn3d_steps=cnn3d_steps,
